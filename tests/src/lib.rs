@@ -1,0 +1,51 @@
+//! The harness of the black-box tests: real servers on loopback, the built `davit`, and ways to wait.
+//!
+//! Everything blocks, objects are plain JSON, and a step that should not fail panics with the reason. Every process
+//! ends when its handle is dropped, or at the latest with the test program. A failing test prints their logs.
+//!
+//! ```ignore
+//! let cluster = Cluster::start();
+//! let namespace = cluster.namespace("shop");
+//! let _host = Host::on(&cluster).bundled("default-labels", json!({"labels": {"team": "a"}})).start();
+//! let maps = cluster.objects("v1/ConfigMap", &namespace);
+//! eventually("the hook labels new objects", || {
+//!     let made = maps.create(json!({"metadata": {"generateName": "probe-"}}));
+//!     made["metadata"]["labels"]["team"] == "a"
+//! });
+//! ```
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::missing_panics_doc,
+    clippy::needless_pass_by_value,
+    reason = "a harness fails its test by panicking, and takes `json!` literals by value"
+)]
+
+mod audit;
+mod authority;
+mod client;
+mod cluster;
+mod command;
+mod host;
+pub mod http;
+mod objects;
+mod paths;
+mod process;
+mod registry;
+mod wait;
+
+pub use audit::Request;
+pub use authority::{Authority, Identity};
+pub use client::{Client, documents};
+pub use cluster::{Cluster, ClusterOptions};
+pub use command::{Finished, Run, davit, tool};
+pub use host::{Host, HostOptions, bundled_plugin};
+pub use http::Reply;
+pub use objects::{Objects, owner_reference};
+pub use paths::{davit_path, dev_cache, guest, repository, scratch, tool_path};
+pub use process::{Process, free_port};
+pub use registry::Registry;
+pub use serde_json::{Value, json};
+pub use wait::{Outcome, eventually, eventually_eq, skip, stays, within};

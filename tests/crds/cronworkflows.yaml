@@ -1,0 +1,18 @@
+# A small stand-in for the real definition: the same names and subresources.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: cronworkflows.argoproj.io}
+spec:
+  group: argoproj.io
+  names: {kind: CronWorkflow, plural: cronworkflows}
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
