@@ -1,0 +1,200 @@
+//! The host's metrics. Callers keep a handle for each plugin and hook, so counting a call looks nothing up.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+
+use super::guest_series::GuestSeries;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+const LATENCY_BUCKETS: [f64; 14] =
+    [0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.0, 5.0, 10.0];
+
+/// How a call ended. In Monitor mode it is what would have happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// An allowed request, or a clean return from another kind of hook.
+    Ok,
+    Patched,
+    Denied,
+    /// The guest returned an error, or asked for something malformed.
+    Error,
+    Trap,
+    Timeout,
+    Forbidden,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 7] =
+        [Self::Ok, Self::Patched, Self::Denied, Self::Error, Self::Trap, Self::Timeout, Self::Forbidden];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Patched => "patched",
+            Self::Denied => "denied",
+            Self::Error => "error",
+            Self::Trap => "trap",
+            Self::Timeout => "timeout",
+            Self::Forbidden => "forbidden",
+        }
+    }
+
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Ok | Self::Patched | Self::Denied)
+    }
+}
+
+/// What became of a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WriteResult {
+    Done,
+    Failed,
+    /// Held back by Monitor mode.
+    Monitored,
+}
+
+impl WriteResult {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Monitored => "monitored",
+        }
+    }
+}
+
+/// The size of the shared cache for one kind.
+#[derive(Clone, Debug)]
+pub struct CacheSize {
+    /// Such as `Deployment.apps`. Entries of one kind are added up.
+    pub kind: String,
+    pub objects: usize,
+    pub bytes: usize,
+}
+
+type CacheSizes = Box<dyn Fn() -> Vec<CacheSize> + Send + Sync>;
+
+#[derive(Default)]
+pub struct Metrics {
+    plugins: Handles<PluginMetrics>,
+    pub(super) cache_sizes: Mutex<Option<CacheSizes>>,
+    /// When the serving certificate expires, in Unix seconds. Zero means that there is none.
+    pub certificate_expiry: Gauge,
+    /// One while this replica runs the reconcilers.
+    pub leader: Gauge,
+}
+
+/// The process's metrics.
+pub fn metrics() -> &'static Metrics {
+    static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::default);
+    &METRICS
+}
+
+impl Metrics {
+    /// The plugin's handle. Versions that overlap share it, and its series go with the last clone.
+    pub fn plugin(&self, name: &str) -> Arc<PluginMetrics> {
+        self.plugins.get_or_insert(name, || PluginMetrics { name: name.to_owned(), ..PluginMetrics::default() })
+    }
+
+    pub fn plugins(&self) -> Vec<Arc<PluginMetrics>> {
+        self.plugins.alive()
+    }
+
+    /// `sizes` is called at each scrape.
+    pub fn measure_cache(&self, sizes: impl Fn() -> Vec<CacheSize> + Send + Sync + 'static) {
+        *self.cache_sizes.lock() = Some(Box::new(sizes));
+    }
+}
+
+#[derive(Default)]
+pub struct PluginMetrics {
+    pub name: String,
+    /// One while the plugin serves what its spec asks for.
+    pub ready: Gauge,
+    pub guest: Mutex<GuestSeries>,
+    hooks: Handles<HookMetrics>,
+}
+
+impl PluginMetrics {
+    /// The hook's handle. Its series go with the last clone.
+    pub fn hook(&self, name: &str) -> Arc<HookMetrics> {
+        self.hooks.get_or_insert(name, || HookMetrics::new(name))
+    }
+
+    pub fn hooks(&self) -> Vec<Arc<HookMetrics>> {
+        self.hooks.alive()
+    }
+}
+
+pub struct HookMetrics {
+    pub name: String,
+    /// Keys that wait for a reconciler.
+    pub queue_depth: Gauge,
+    enforced: [Counter; Outcome::ALL.len()],
+    monitored: [Counter; Outcome::ALL.len()],
+    pub(super) latency: Histogram,
+    pub(super) peak_memory: AtomicU64,
+    pub(super) writes: Mutex<BTreeMap<(&'static str, WriteResult), u64>>,
+}
+
+impl HookMetrics {
+    fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            queue_depth: Gauge::default(),
+            enforced: Default::default(),
+            monitored: Default::default(),
+            latency: Histogram::new(LATENCY_BUCKETS),
+            peak_memory: AtomicU64::new(0),
+            writes: Mutex::default(),
+        }
+    }
+
+    pub fn count_call(&self, monitor: bool, outcome: Outcome, elapsed: Duration, memory_bytes: u64) {
+        self.calls(monitor, outcome).inc();
+        self.latency.observe(elapsed.as_secs_f64());
+        self.peak_memory.fetch_max(memory_bytes, Relaxed);
+    }
+
+    pub fn count_write(&self, verb: &'static str, result: WriteResult) {
+        *self.writes.lock().entry((verb, result)).or_default() += 1;
+    }
+
+    pub fn calls(&self, monitor: bool, outcome: Outcome) -> &Counter {
+        &(if monitor { &self.monitored } else { &self.enforced })[outcome as usize]
+    }
+}
+
+/// Named values that last as long as someone else holds them.
+struct Handles<T>(Mutex<BTreeMap<String, Weak<T>>>);
+
+impl<T> Default for Handles<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Handles<T> {
+    fn get_or_insert(&self, name: &str, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut handles = self.0.lock();
+        if let Some(handle) = handles.get(name).and_then(Weak::upgrade) {
+            return handle;
+        }
+        handles.retain(|_, handle| handle.strong_count() > 0);
+        let handle = Arc::new(make());
+        handles.insert(name.to_owned(), Arc::downgrade(&handle));
+        handle
+    }
+
+    fn alive(&self) -> Vec<Arc<T>> {
+        self.0.lock().values().filter_map(Weak::upgrade).collect()
+    }
+}
