@@ -182,7 +182,7 @@ impl Cluster {
             if writes.len() != count {
                 (count, since) = (writes.len(), Instant::now());
             }
-            if since.elapsed() > QUIET { Ok(writes) } else { Err(writes.last().cloned()) }
+            if since.elapsed() > QUIET { Ok(writes) } else { Err(writes.last().map(|write| write.uri.clone())) }
         })
     }
 }

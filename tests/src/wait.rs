@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 /// Generous, since it only matters to a test that fails.
-const DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_mins(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// What a probe may return: a `bool`, an `Option`, or a `Result` whose last error is shown on a timeout.
@@ -80,5 +80,5 @@ pub fn skip(reason: &str) {
     use std::io::Write;
     assert!(env::var("CI").as_deref() != Ok("true"), "CI must run every test, but this one {reason}");
     // Written past the test runner's capture, so that it shows although the test passes.
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread::current().name().unwrap_or("a test")).unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread::current().name().unwrap_or("a test"));
 }

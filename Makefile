@@ -1,0 +1,66 @@
+# `make help` lists the targets. docs/contributing.md has the variables.
+
+XDG_CACHE_HOME ?= $(HOME)/.cache
+export DAVIT_DEV_CACHE ?= $(XDG_CACHE_HOME)/davit-dev
+# What scripts/setup installs; `host` exists only where the machine's own Rust is missing or too old.
+export PATH := $(DAVIT_DEV_CACHE)/host/bin:$(DAVIT_DEV_CACHE)/tools/bin:$(PATH)
+
+TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
+# The program that builds the guests. Name one, and make does not build the host first.
+DAVIT ?= $(TARGET_DIR)/debug/davit
+BUILT_DAVIT := $(if $(filter file,$(origin DAVIT)),build)
+GUEST_RUST := PATH="$(DAVIT_DEV_CACHE)/rust/bin:$$PATH" CARGO_TARGET_DIR="$(or $(GUEST_TARGET_DIR),$(TARGET_DIR)/guests)"
+GUEST_DIRS := $(patsubst %/plugin.yaml,%,$(wildcard guests/*/plugin.yaml guests/examples/*/plugin.yaml))
+GUESTS ?= $(notdir $(GUEST_DIRS))
+
+SHELL := bash
+.NOTPARALLEL:
+.PHONY: help setup setup-build build guests demo test test-guests test-long lint lint-host lint-guests lint-shell
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
+
+setup: ## Install the tools of the tests into the cache folder
+	@scripts/setup build cluster test
+
+setup-build:
+	@scripts/setup build
+
+# Always the whole workspace: with -p, cargo picks other features and builds the dependencies again.
+build: setup-build ## Build the program for development
+	cargo build --locked --workspace
+
+guests: $(BUILT_DAVIT) $(addprefix guest-,$(GUESTS)) ## Build the guests into dist/guests
+
+guest-%: setup-build
+	@mkdir -p dist/guests
+	@$(GUEST_RUST) $(DAVIT) build $(or $(filter %/$*,$(GUEST_DIRS)),$(error no guest is named $*)) --out dist/guests/$*.wasm
+
+demo: guests ## Show the bundled features on a local control plane
+	@scripts/setup cluster
+	@DAVIT=$(DAVIT) $(dir $(DAVIT))local-cluster demo/run $(SCENES)
+
+test: setup guests test-guests ## Run the tests
+	cargo test --locked --workspace --no-fail-fast
+
+test-guests: guests
+	$(GUEST_RUST) cargo test --locked --workspace --manifest-path guests/Cargo.toml
+	@set -e; for guest in $(patsubst %/tests,%,$(wildcard $(addsuffix /tests,$(GUEST_DIRS)))); do \
+	  $(DAVIT) test dist/guests/$${guest##*/}.wasm $$guest/tests; \
+	done
+
+test-long: setup guests ## Run the tests that take too long for CI
+	cargo test --locked --workspace --no-fail-fast -- --ignored
+
+lint: lint-shell lint-guests lint-host ## Check formatting and run the linters
+
+lint-host: setup-build
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+lint-guests: setup-build
+	cd guests && $(GUEST_RUST) cargo fmt --all --check
+	cd guests && $(GUEST_RUST) cargo clippy --locked --workspace --all-targets -- -D warnings
+
+lint-shell: setup
+	git grep -lE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs shellcheck --external-sources
