@@ -1,0 +1,1 @@
+//! Gives pods a Volcano PodGroup that lives only as long as they run.

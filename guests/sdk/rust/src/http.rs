@@ -1,0 +1,74 @@
+//! Requests to granted hosts. They do not wait for the plan, so they happen even if the call then fails. In admission,
+//! `configure`, Monitor mode and `davit diff`, only GET and HEAD go out.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::json::{decode, encode};
+use crate::{Result, sys};
+
+pub fn get(url: &str) -> Request<'_> {
+    request("GET", url)
+}
+
+pub fn post(url: &str) -> Request<'_> {
+    request("POST", url)
+}
+
+pub fn request<'a>(method: &'a str, url: &'a str) -> Request<'a> {
+    Request { method, url, headers: BTreeMap::new(), body: Vec::new() }
+}
+
+#[must_use = "nothing goes out until `send`"]
+#[derive(Clone, Debug, Serialize)]
+pub struct Request<'a> {
+    method: &'a str,
+    url: &'a str,
+    headers: BTreeMap<String, &'a str>,
+    #[serde(skip)]
+    body: Vec<u8>,
+}
+
+impl<'a> Request<'a> {
+    pub fn header(mut self, name: &str, value: &'a str) -> Self {
+        self.headers.insert(name.to_ascii_lowercase(), value);
+        self
+    }
+
+    pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
+        Self { body: body.into(), ..self }
+    }
+
+    /// Sets the body and its content type.
+    pub fn json(self, body: &impl Serialize) -> Result<Self> {
+        Ok(self.header("content-type", "application/json").body(serde_json::to_vec(body)?))
+    }
+
+    /// A reply of any status is `Ok`.
+    pub fn send(&self) -> Result<Response> {
+        let reply = sys::http::send(&encode(self), &self.body)?;
+        Ok(Response { body: reply.body, ..decode("the reply's head", &reply.head)? })
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Response {
+    pub status: u16,
+    /// Names are in lower case.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        decode("the reply's body", &self.body)
+    }
+}

@@ -1,0 +1,87 @@
+//! The node that a node hook runs on.
+
+use serde::{Deserialize, Serialize};
+
+use crate::json::{decode, encode};
+use crate::views::Resources;
+use crate::{Result, sys};
+
+pub fn name() -> Result<String> {
+    let name = sys::node::name()?;
+    Ok(name)
+}
+
+pub fn usage() -> Result<Usage> {
+    usage_of(&Subject::default())
+}
+
+/// `pod` is the pod's UID.
+pub fn pod_usage(pod: &str) -> Result<Usage> {
+    usage_of(&Subject { pod: Some(pod), container: None })
+}
+
+pub fn container_usage(pod: &str, container: &str) -> Result<Usage> {
+    usage_of(&Subject { pod: Some(pod), container: Some(container) })
+}
+
+/// Advertises extended resources in the Node's capacity and allocatable.
+pub fn set_status(resources: &Resources) {
+    #[derive(Serialize)]
+    struct Status<'a> {
+        resources: &'a Resources,
+    }
+    sys::node::set_status(&encode(&Status { resources }));
+}
+
+/// Limits the pod's own cgroup. `pod` is the pod's UID.
+pub fn set_pod_limits(pod: &str, limits: &Limits) {
+    set_limits(Subject { pod: Some(pod), container: None }, limits);
+}
+
+pub fn set_container_limits(pod: &str, container: &str, limits: &Limits) {
+    set_limits(Subject { pod: Some(pod), container: Some(container) }, limits);
+}
+
+/// A figure that is not known is `None`, never zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub cpu_millicores: Option<u64>,
+    pub memory_working_set_bytes: Option<u64>,
+}
+
+/// A control that is `None` is left as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_quota_millicores: Option<u64>,
+    /// The weight of a CPU request of this size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_weight_millicores: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_limit_bytes: Option<u64>,
+}
+
+#[derive(Default, Serialize)]
+struct Subject<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pod: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    container: Option<&'a str>,
+}
+
+fn usage_of(subject: &Subject) -> Result<Usage> {
+    decode("the usage", &sys::node::usage(&encode(subject))?)
+}
+
+fn set_limits(subject: Subject, limits: &Limits) {
+    #[derive(Serialize)]
+    struct Limited<'a> {
+        #[serde(flatten)]
+        subject: Subject<'a>,
+        #[serde(flatten)]
+        limits: &'a Limits,
+    }
+    sys::node::set_limits(&encode(&Limited { subject, limits }));
+}
