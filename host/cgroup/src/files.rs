@@ -1,0 +1,65 @@
+//! Reads and writes of one knob, in each version's files.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::knob::Reading;
+use crate::layout::Cgroup;
+use crate::{Knob, Layout, Value, Version, parse};
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("{} holds {text:?}, which is not what a cgroup shows", path.display())]
+    Parse { path: PathBuf, text: String },
+    #[error("writing {text} to {} was refused: {cause}", path.display())]
+    Write { path: PathBuf, text: String, cause: io::Error },
+    #[error("{} holds {found} just after {written} was written", path.display())]
+    ReadBack { path: PathBuf, written: Value, found: Value },
+}
+
+pub(crate) fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, FileError> {
+    let text = fs::read_to_string(path).map_err(|cause| FileError::Read { path: path.to_owned(), cause })?;
+    parse(&text).ok_or_else(|| FileError::Parse { path: path.to_owned(), text: text.chars().take(80).collect() })
+}
+
+impl Layout {
+    fn knob_file(&self, cgroup: &Cgroup, knob: Knob) -> PathBuf {
+        match (knob, self.version()) {
+            (Knob::CpuQuota, Version::V1) => cgroup.file(&self.cpu, "cpu.cfs_quota_us"),
+            (Knob::CpuQuota, Version::V2) => cgroup.file(&self.cpu, "cpu.max"),
+            (Knob::CpuWeight, Version::V1) => cgroup.file(&self.cpu, "cpu.shares"),
+            (Knob::CpuWeight, Version::V2) => cgroup.file(&self.cpu, "cpu.weight"),
+            (Knob::MemoryLimit, Version::V1) => cgroup.file(&self.memory, "memory.limit_in_bytes"),
+            (Knob::MemoryLimit, Version::V2) => cgroup.file(&self.memory, "memory.max"),
+        }
+    }
+
+    pub(crate) fn read(&self, cgroup: &Cgroup, knob: Knob) -> Result<Reading, FileError> {
+        let path = self.knob_file(cgroup, knob);
+        let period = match (knob, self.version()) {
+            (Knob::CpuQuota, Version::V2) => return read(&path, parse::cpu_max),
+            (Knob::CpuQuota, Version::V1) => read(&cgroup.file(&self.cpu, "cpu.cfs_period_us"), parse::period)?,
+            _ => 1,
+        };
+        Ok(Reading { value: read(&path, parse::limit)?, period })
+    }
+
+    /// Writes the value and reads it back. It never creates a file, and never changes the period.
+    pub(crate) fn write(&self, cgroup: &Cgroup, knob: Knob, value: Value, period: u64) -> Result<(), FileError> {
+        let path = self.knob_file(cgroup, knob);
+        let text = match (knob, self.version(), value) {
+            (_, Version::V1, Value::Unlimited) => "-1".to_owned(),
+            (Knob::CpuQuota, Version::V2, _) => format!("{value} {period}"),
+            _ => value.to_string(),
+        };
+        let file = File::options().write(true).truncate(true).open(&path);
+        if let Err(cause) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
+            return Err(FileError::Write { path, text, cause });
+        }
+        let found = self.read(cgroup, knob)?.value;
+        if found == value { Ok(()) } else { Err(FileError::ReadBack { path, written: value, found }) }
+    }
+}

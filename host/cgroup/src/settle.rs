@@ -1,0 +1,139 @@
+//! Brings one knob, throughout one pod, to what its owners want.
+
+use crate::journal::Entries;
+use crate::layout::Cgroup;
+use crate::order::{self, Goal, Slot};
+use crate::{Change, Knob, Layout, Native, Pod, Report, Target, Value, Wishes};
+
+/// An owner's attitude to a knob that it controls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stance {
+    Wanted(u64),
+    Undecided,
+    Released,
+}
+
+pub(crate) fn stance(wishes: &Wishes, owner: &str, target: &Target) -> Stance {
+    wishes.get(owner).map_or(Stance::Released, |claim| match claim.amounts.get(target) {
+        Some(amount) => Stance::Wanted(*amount),
+        None if claim.complete => Stance::Released,
+        None => Stance::Undecided,
+    })
+}
+
+/// A pod itself, or one of its containers.
+pub(crate) struct Member<'a> {
+    pub name: Option<&'a str>,
+    pub id: Option<&'a str>,
+    pub native: Native,
+    /// Whether it should have a cgroup.
+    pub running: bool,
+    pub cgroup: Option<Cgroup>,
+}
+
+pub(crate) struct Located<'a> {
+    pod: &'a Pod,
+    pub cgroup: Option<Cgroup>,
+    /// The pod comes first.
+    pub members: Vec<Member<'a>>,
+}
+
+impl<'a> Located<'a> {
+    pub fn find(layout: &Layout, pod: &'a Pod) -> Self {
+        let cgroup = layout.pod(&pod.uid);
+        let running = pod.containers.iter().any(|container| container.id.is_some());
+        let mut members = vec![Member { name: None, id: None, native: pod.native, running, cgroup: cgroup.clone() }];
+        members.extend(pod.containers.iter().map(|container| {
+            let id = container.id.as_deref();
+            let cgroup = cgroup.as_ref().zip(id).and_then(|(pod, id)| layout.container(pod, id));
+            Member { name: Some(&container.name), id, native: container.native, running: id.is_some(), cgroup }
+        }));
+        Self { pod, cgroup, members }
+    }
+}
+
+pub(crate) struct Settlement<'a> {
+    pub layout: &'a Layout,
+    pub entries: &'a mut Entries,
+    pub wishes: &'a Wishes,
+    pub report: &'a mut Report,
+}
+
+impl Settlement<'_> {
+    pub fn settle(&mut self, located: &Located, knob: Knob) {
+        let target =
+            |member: &Member| Target { pod: located.pod.uid.clone(), container: member.name.map(str::to_owned), knob };
+        let targets: Vec<Target> = located.members.iter().map(target).collect();
+        if !targets.iter().any(|target| self.entries.contains_key(target)) {
+            return;
+        }
+        let (mut places, mut slots): (Vec<(&Target, &Cgroup)>, Vec<Slot>) = (Vec::new(), Vec::new());
+        for (member, target) in located.members.iter().zip(&targets) {
+            if let Some((cgroup, slot)) = self.slot(member, target) {
+                places.push((target, cgroup));
+                slots.push(slot);
+            }
+        }
+        let mut sequence: Vec<usize> = (0..slots.len()).collect();
+        if let [pod, containers @ ..] = &mut slots[..]
+            && places[0].0.container.is_none()
+        {
+            if knob == Knob::CpuQuota {
+                let natives =
+                    located.pod.containers.iter().filter_map(|container| container.native.cpu_limit_millicores);
+                order::fit_quotas(self.layout.version(), pod, containers, natives.max());
+            }
+            if !order::pod_goes_first(pod) {
+                sequence.rotate_left(1);
+            }
+        }
+        for index in sequence {
+            self.write(places[index].0, places[index].1, &slots[index]);
+        }
+    }
+
+    /// What the member's knob holds and should hold, unless it cannot be read.
+    fn slot<'m>(&mut self, member: &'m Member, target: &Target) -> Option<(&'m Cgroup, Slot)> {
+        let (knob, version) = (target.knob, self.layout.version());
+        let cgroup = member.cgroup.as_ref();
+        if let Some(entry) = self.entries.get(target)
+            && (cgroup.is_none() || entry.container_id.as_deref() != member.id)
+            && stance(self.wishes, &entry.owner, target) == Stance::Released
+        {
+            self.entries.remove(target);
+        }
+        let entry = self.entries.get(target).filter(|entry| entry.container_id.as_deref() == member.id);
+        let now = match self.layout.read(cgroup?, knob) {
+            Ok(now) => now,
+            Err(error) => {
+                self.report.fail(&entry?.owner, target, error);
+                return None;
+            }
+        };
+        let convert = |amount| knob.to_kernel(amount, version, now.period);
+        let native = member.native.amount(knob);
+        let goal = entry.map_or(Goal::Keep, |entry| match stance(self.wishes, &entry.owner, target) {
+            Stance::Wanted(amount) => Goal::Limit(convert(member.native.cap(knob, amount))),
+            Stance::Undecided => Goal::Keep,
+            Stance::Released if entry.native == native => Goal::Restore(entry.original),
+            Stance::Released => Goal::Restore(native.map_or(Value::Unlimited, convert)),
+        });
+        Some((cgroup?, Slot { now, goal }))
+    }
+
+    fn write(&mut self, target: &Target, cgroup: &Cgroup, slot: &Slot) {
+        let Some(entry) = self.entries.get_mut(target).filter(|_| slot.goal != Goal::Keep) else { return };
+        let (from, to) = (slot.now.value, slot.end());
+        if from != to {
+            if let Err(error) = self.layout.write(cgroup, target.knob, to, slot.now.period) {
+                return self.report.fail(&entry.owner, target, error);
+            }
+            let drifted = entry.settled.is_some_and(|settled| settled != from);
+            self.report.changes.push(Change { owner: entry.owner.clone(), target: target.clone(), from, to, drifted });
+        }
+        entry.settled = Some(to);
+        if matches!(slot.goal, Goal::Restore(_)) {
+            self.entries.remove(target);
+        }
+    }
+}
