@@ -1,0 +1,164 @@
+//! The host-wide trust policy: which keys must have signed the modules under which registry prefix.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ring::signature::{self as ring_signature, UnparsedPublicKey, VerificationAlgorithm};
+use x509_parser::{oid_registry as oid, pem::Pem, prelude::FromDer, x509::SubjectPublicKeyInfo};
+
+use crate::{
+    Digest, Reference,
+    reference::{canonical_registry, is_repository, is_under},
+};
+
+const EVERY_REGISTRY: &str = "*";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it holds no PEM `PUBLIC KEY`; give the cosign.pub that `cosign generate-key-pair` wrote")]
+    NoKey,
+    #[error("its key is not ECDSA P-256 or P-384, Ed25519 or RSA")]
+    UnsupportedKey,
+    #[error("{0:?} is not a registry prefix; write REGISTRY, REGISTRY/PATH, or * for every registry")]
+    Prefix(String),
+}
+
+/// The public half of a cosign key pair.
+#[derive(Clone, Debug)]
+pub struct PublicKey {
+    algorithms: &'static [&'static dyn VerificationAlgorithm],
+    bytes: Vec<u8>,
+    fingerprint: Digest,
+}
+
+static P256: [&dyn VerificationAlgorithm; 1] = [&ring_signature::ECDSA_P256_SHA256_ASN1];
+// Which hash cosign uses with a P-384 key depends on its version.
+static P384: [&dyn VerificationAlgorithm; 2] =
+    [&ring_signature::ECDSA_P384_SHA384_ASN1, &ring_signature::ECDSA_P384_SHA256_ASN1];
+static ED25519: [&dyn VerificationAlgorithm; 1] = [&ring_signature::ED25519];
+static RSA: [&dyn VerificationAlgorithm; 1] = [&ring_signature::RSA_PKCS1_2048_8192_SHA256];
+
+impl PublicKey {
+    /// Every key in a PEM file. There is at least one.
+    pub fn from_pem(pem: &[u8]) -> Result<Vec<Self>, Error> {
+        let pem = pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(pem);
+        let blocks = Pem::iter_from_buffer(pem).map_while(Result::ok);
+        let keys = blocks.filter(|block| block.contents.first() == Some(&0x30) && block.label.starts_with("PUBLIC"));
+        let keys = keys.map(|block| Self::from_der(&block.contents)).collect::<Result<Vec<_>, _>>()?;
+        if keys.is_empty() { Err(Error::NoKey) } else { Ok(keys) }
+    }
+
+    pub(crate) fn from_der(der: &[u8]) -> Result<Self, Error> {
+        let (_, info) = SubjectPublicKeyInfo::from_der(der).map_err(|_| Error::NoKey)?;
+        let kind = &info.algorithm.algorithm;
+        let curve = info.algorithm.parameters.as_ref().and_then(|parameters| parameters.as_oid().ok());
+        let algorithms: &[_] = match curve {
+            Some(curve) if curve == oid::OID_EC_P256 => &P256,
+            Some(curve) if curve == oid::OID_NIST_EC_P384 => &P384,
+            None if *kind == oid::OID_SIG_ED25519 => &ED25519,
+            None if *kind == oid::OID_PKCS1_RSAENCRYPTION => &RSA,
+            _ => return Err(Error::UnsupportedKey),
+        };
+        Ok(Self { algorithms, bytes: info.subject_public_key.data.to_vec(), fingerprint: Digest::of(der) })
+    }
+
+    /// The SHA-256 of the key's DER form.
+    pub fn fingerprint(&self) -> Digest {
+        self.fingerprint
+    }
+
+    /// Whether a bundle's unsigned `hint` points at this key.
+    pub(crate) fn has_hint(&self, hint: &str) -> bool {
+        BASE64_STANDARD.decode(hint).is_ok_and(|bytes| hex::encode(bytes) == self.fingerprint.hex())
+    }
+
+    pub(crate) fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+        let verifies = |algorithm| UnparsedPublicKey::new(algorithm, &self.bytes).verify(message, signature).is_ok();
+        self.algorithms.iter().copied().any(verifies)
+    }
+}
+
+/// With no prefixes, every source is accepted unsigned. With any, only bundled modules and signed
+/// `oci://` modules under a prefix are, and the longest matching prefix alone decides the keys.
+#[derive(Clone, Debug, Default)]
+pub struct Trust {
+    keys: BTreeMap<String, Vec<PublicKey>>,
+}
+
+impl Trust {
+    /// Trusts `keys` for `REGISTRY`, `REGISTRY/PATH` or `*`, beside any that the prefix already has.
+    pub fn require(&mut self, prefix: &str, keys: Vec<PublicKey>) -> Result<(), Error> {
+        let canonical = canonical_prefix(prefix).ok_or_else(|| Error::Prefix(prefix.to_owned()))?;
+        self.keys.entry(canonical).or_default().extend(keys);
+        Ok(())
+    }
+
+    /// The keys of which one must have signed the module, or none if it needs no signature.
+    pub(crate) fn keys_for(&self, reference: &Reference) -> Result<Option<&[PublicKey]>, crate::Error> {
+        let keys = match reference {
+            _ if self.keys.is_empty() => return Ok(None),
+            Reference::Bundled(_) => return Ok(None),
+            Reference::File(_) | Reference::Https(_) => None,
+            Reference::Oci(oci) => {
+                let matching = self.keys.iter().filter(|(prefix, _)| is_under(&oci.name(), prefix));
+                let longest = matching.max_by_key(|(prefix, _)| prefix.len());
+                longest.map(|(_, keys)| keys).or_else(|| self.keys.get(EVERY_REGISTRY))
+            }
+        };
+        keys.map(|keys| Some(keys.as_slice())).ok_or_else(|| crate::Error::UntrustedSource {
+            reference: reference.to_string(),
+            prefixes: self.keys.keys().cloned().collect::<Vec<_>>().join(", "),
+        })
+    }
+}
+
+fn canonical_prefix(prefix: &str) -> Option<String> {
+    if prefix == EVERY_REGISTRY {
+        return Some(prefix.to_owned());
+    }
+    let prefix = prefix.strip_prefix("oci://").unwrap_or(prefix).trim_end_matches('/');
+    match prefix.split_once('/') {
+        Some((registry, path)) if is_repository(path) => Some(format!("{}/{path}", canonical_registry(registry)?)),
+        Some(_) => None,
+        None => canonical_registry(prefix),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: &str = "-----BEGIN PUBLIC KEY-----
+MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAEenvWofc2o229Qwx5sV9WAP/pdski
+GNu5bhmjp647/MfOFjQy2tgs5CNZTy8O/gHg0D1N/RG4IzVyro70LmZuHg==
+-----END PUBLIC KEY-----
+";
+
+    fn keys(count: usize) -> Vec<PublicKey> {
+        PublicKey::from_pem(KEY.repeat(count).as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn the_longest_prefix_decides_and_all_else_but_bundled_is_refused() {
+        let mut trust = Trust::default();
+        trust.require("r.example", keys(1)).unwrap();
+        trust.require("oci://R.example:443/team/", keys(2)).unwrap();
+        let count = |text: &str| trust.keys_for(&text.parse().unwrap()).ok().map(|keys| keys.map_or(0, <[_]>::len));
+        assert_eq!(count("oci://r.example/team/a:v1"), Some(2));
+        assert_eq!(count("oci://r.example./team:v1"), Some(2));
+        assert_eq!(count("oci://r.example/team2/a:v1"), Some(1));
+        assert_eq!(count("bundled:a"), Some(0));
+        for refused in ["oci://r.example.org/a", "oci://r.example:5000/a", "https://r.example/a", "file:///a.wasm"] {
+            assert_eq!(count(refused), None, "{refused}");
+        }
+    }
+
+    #[test]
+    fn keys_are_read_as_people_save_them() {
+        let saved = format!("\u{feff}# the vendor's key\r\n{}", KEY.replace('\n', "\r\n"));
+        assert_eq!(PublicKey::from_pem(saved.as_bytes()).unwrap()[0].fingerprint(), keys(1)[0].fingerprint());
+        assert!(keys(1)[0].has_hint("Q8maVsERt3F3SZ+CsywExJ/5EoLu07b0eWuy5CsaEMc="));
+        let private = KEY.replace("PUBLIC KEY", "ENCRYPTED SIGSTORE PRIVATE KEY");
+        assert!(matches!(PublicKey::from_pem(private.as_bytes()), Err(Error::NoKey)));
+    }
+}
