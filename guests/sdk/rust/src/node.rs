@@ -50,7 +50,7 @@ pub struct Usage {
     pub memory_working_set_bytes: Option<u64>,
 }
 
-/// A control that is `None` is left as it is.
+/// A control that is `None`, or that a later call no longer sets, has its original value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {

@@ -19,6 +19,7 @@ pub struct PodSpec {
     pub node_name: String,
     pub scheduler_name: String,
     pub priority_class_name: String,
+    pub priority: i32,
     #[serde(deserialize_with = "or_default")]
     pub containers: Vec<Container>,
     #[serde(deserialize_with = "or_default")]

@@ -1,0 +1,62 @@
+//! Turns extended limits into cgroup limits.
+
+use davit_sdk::node::{self, Limits};
+use davit_sdk::views::Container;
+
+use crate::Pod;
+use crate::settings::Resource;
+
+/// Limits the pod and its containers, with the CPU quota at `percent` of what was bought.
+pub fn limit(pod: &Pod, cpu: &Resource, memory: &Resource, percent: u64) {
+    let throttled = |millicores: u64| (millicores.saturating_mul(percent) / 100).max(1);
+    let set = |container: Option<&str>, limits: Limits| match container {
+        _ if limits == Limits::default() => {}
+        Some(name) => node::set_container_limits(&pod.metadata.uid, name, &limits),
+        None => node::set_pod_limits(&pod.metadata.uid, &limits),
+    };
+    for container in containers(pod) {
+        let limits = Limits {
+            cpu_quota_millicores: cpu.limit_of(container).map(throttled),
+            cpu_weight_millicores: cpu.request_of(container),
+            memory_limit_bytes: memory.limit_of(container),
+        };
+        set(Some(&container.name), limits);
+    }
+    // A container on native CPU keeps its part of the pod's weight.
+    let weight = |container: &Container| {
+        cpu.request_of(container).or(cpu.native.among(&container.resources.requests)).unwrap_or(0)
+    };
+    let limits = Limits {
+        cpu_quota_millicores: pod_limit(pod, cpu).map(|limit| with_overhead(pod, cpu, throttled(limit))),
+        cpu_weight_millicores: (cpu.held_by(pod) > 0).then(|| with_overhead(pod, cpu, at_peak(pod, weight))),
+        memory_limit_bytes: pod_limit(pod, memory).map(|limit| with_overhead(pod, memory, limit)),
+    };
+    set(None, limits);
+}
+
+/// The most that the pod's containers need at once: an init container runs beside only the sidecars before it.
+pub fn at_peak(pod: &Pod, amount: impl Fn(&Container) -> u64) -> u64 {
+    let (mut sidecars, mut starting) = (0_u64, 0);
+    for container in &pod.spec.init_containers {
+        let together = sidecars.saturating_add(amount(container));
+        starting = together.max(starting);
+        if container.is_sidecar() {
+            sidecars = together;
+        }
+    }
+    pod.spec.containers.iter().map(amount).fold(sidecars, u64::saturating_add).max(starting)
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
+    pod.spec.init_containers.iter().chain(&pod.spec.containers)
+}
+
+/// A pod has a limit only if every container has.
+fn pod_limit(pod: &Pod, resource: &Resource) -> Option<u64> {
+    let limited = containers(pod).all(|container| resource.limit_of(container).is_some());
+    limited.then(|| at_peak(pod, |container| resource.limit_of(container).unwrap_or(0)))
+}
+
+fn with_overhead(pod: &Pod, resource: &Resource, amount: u64) -> u64 {
+    amount.saturating_add(resource.native.among(&pod.spec.overhead).unwrap_or(0))
+}
