@@ -1,0 +1,27 @@
+{{- /*
+The chart declares these, so that they go with it, and the host fills them in. What the host fills is left out rather
+than empty, or an upgrade or a GitOps tool would wipe it.
+*/ -}}
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: davit
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+{{- range list "Mutating" "Validating" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ . }}WebhookConfiguration
+metadata:
+  name: davit
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+{{- end }}
+{{- if not .Values.tls.existingSecret }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: davit-tls
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+{{- end }}

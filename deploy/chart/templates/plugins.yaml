@@ -1,0 +1,38 @@
+{{- range $name, $plugin := .Values.plugins }}
+{{- if $plugin.enabled }}
+{{- $spec := omit $plugin "enabled" "rules" }}
+{{- $rules := $plugin.rules | default list }}
+{{- if not $spec.module }}
+{{- $_ := set $spec "module" (print "bundled:" $name) }}
+{{- end }}
+{{- if hasPrefix "bundled:" $spec.module }}
+{{- $rules = concat ($.Files.Get (printf "plugin-rules/%s.yaml" (trimPrefix "bundled:" $spec.module)) | fromYamlArray) $rules }}
+{{- if not (or (hasKey $spec "grants") (hasKey $spec "grantRequested")) }}
+{{- $_ := set $spec "grantRequested" true }}
+{{- end }}
+{{- end }}
+{{- if $rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-plugin-{{ $name }}
+  labels:
+    {{- include "davit.labels" $name | nindent 4 }}
+    davit.dev/aggregate-to-host: "true"
+rules: {{- toYaml $rules | nindent 2 }}
+{{- end }}
+---
+apiVersion: davit.dev/v1alpha1
+kind: Plugin
+metadata:
+  name: {{ $name }}
+  labels: {{- include "davit.labels" $name | nindent 4 }}
+  {{- if $.Values.uninstall.keepPlugins }}
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false
+  {{- end }}
+spec: {{- toYaml $spec | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,92 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: davit
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+---
+# The sum of the plugins' ClusterRoles.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {davit.dev/aggregate-to-host: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-host
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+rules:
+  - apiGroups: [davit.dev]
+    resources: [plugins]
+    verbs: [get, list, watch]
+  - apiGroups: [davit.dev]
+    resources: [plugins/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # The host deletes neither of the next two, but setting an object's owner can take the right to delete it.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [davit]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [plugins.davit.dev]
+    verbs: [get, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [davit]
+    verbs: [get]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+{{- range list "davit" "davit-host" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ . }}
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
+subjects:
+  - {kind: ServiceAccount, name: davit, namespace: {{ $.Release.Namespace }}}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: davit
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [davit]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [davit-tls]
+    verbs: [patch]
+  # Its certificate, and the pull secrets that Plugins name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: davit
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "davit.labels" "host" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: davit}
+subjects:
+  - {kind: ServiceAccount, name: davit, namespace: {{ .Release.Namespace }}}

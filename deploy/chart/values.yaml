@@ -1,0 +1,89 @@
+image:
+  # No image is published: build and push your own with `make image`.
+  repository: localhost/davit
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:HEX, used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Each enabled entry becomes a Plugin of that name, and a ClusterRole with what it needs. An entry takes the fields of a
+# Plugin's spec, and `rules`: further RBAC rules for the host. Any name but these four also needs `module`.
+plugins:
+  podgroup-owner: {enabled: false}
+  kosmos-eviction-guard: {enabled: false}
+  dedicated-volumes: {enabled: false}
+  reclaimed-resources: {enabled: false}
+
+uninstall:
+  # Leave the Plugin CRD and the Plugins in the cluster.
+  keepPlugins: false
+  # Let the Namespace own the webhook configurations, so that they go when it goes. Turn this off under Argo CD,
+  # which does not delete owned objects.
+  namespaceOwnsWebhooks: true
+  # Before `helm uninstall`, run a Job that deletes the Plugins and removes their finalizers and node resources.
+  hook: true
+
+tls:
+  # A kubernetes.io/tls Secret for davit.NAMESPACE.svc, such as cert-manager's. Otherwise the host makes its own.
+  existingSecret: ""
+  # Of the host's own certificate: 90 days.
+  lifetimeSeconds: 7776000
+  # A ConfigMap whose ca.crt must have signed the API server's client certificate.
+  clientCaConfigMap: ""
+
+log:
+  level: info
+  format: text
+
+replicas: 2
+# "[::]" in an IPv6 cluster.
+listenAddress: 0.0.0.0
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+# How long a stopping pod goes on serving, while the Service stops sending to it.
+drainSeconds: 5
+podDisruptionBudget:
+  enabled: true
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity:
+  # A kosmos node stands for another cluster, behind a link that may be down.
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: kosmos.io/node, operator: NotIn, values: ["true"]}
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: davit, app.kubernetes.io/component: host}
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. Empty admits everybody, since the API server's address differs from cluster to cluster.
+  webhookFrom: []
+  # Who may reach the admin port, besides the replicas themselves.
+  metricsFrom: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
