@@ -15,7 +15,7 @@ GUESTS ?= $(notdir $(GUEST_DIRS))
 
 SHELL := bash
 .NOTPARALLEL:
-.PHONY: help setup setup-build build guests demo test test-guests test-long lint lint-host lint-guests lint-shell
+.PHONY: lint-chart help setup setup-build build guests demo test test-guests test-long lint lint-host lint-guests lint-shell
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -52,7 +52,7 @@ test-guests: guests
 test-long: setup guests ## Run the tests that take too long for CI
 	cargo test --locked --workspace --no-fail-fast -- --ignored
 
-lint: lint-shell lint-guests lint-host ## Check formatting and run the linters
+lint: lint-shell lint-chart lint-guests lint-host ## Check formatting and run the linters
 
 lint-host: setup-build
 	cargo fmt --all --check
@@ -64,3 +64,6 @@ lint-guests: setup-build
 
 lint-shell: setup
 	git grep -lE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs shellcheck --external-sources
+
+lint-chart: setup
+	helm lint --strict deploy/chart --values deploy/chart/ci/everything-values.yaml
