@@ -1,0 +1,141 @@
+//! The difference between two sets of permissions, in words.
+
+use super::{AdmissionGrant, Grants, HttpGrant, NodeGrant, ResourceGrant, split_resource};
+
+fn qualified(group: &str, name: &str) -> String {
+    if group.is_empty() { name.to_owned() } else { format!("{name}.{group}") }
+}
+
+fn each_or_any(list: &[String]) -> Vec<Option<&String>> {
+    if list.is_empty() { vec![None] } else { list.iter().map(Some).collect() }
+}
+
+impl Grants {
+    /// What `requested` asks for and these grants lack. A grant narrowed to some namespaces or pods meets a request
+    /// that names none, since that narrowing is the operator's to choose.
+    pub fn missing(&self, requested: &Self) -> Vec<String> {
+        self.lacking(requested, true)
+    }
+
+    /// Everything that `other` permits and these grants do not, wider namespaces and pods included.
+    pub fn exceeded_by(&self, other: &Self) -> Vec<String> {
+        self.lacking(other, false)
+    }
+
+    fn lacking(&self, wanted: &Self, may_narrow: bool) -> Vec<String> {
+        let mut lines = Vec::new();
+        wanted.resources.iter().for_each(|rule| self.lacking_resources(rule, may_narrow, &mut lines));
+        wanted.admission.iter().for_each(|rule| self.lacking_admission(rule, &mut lines));
+        wanted.node.iter().for_each(|node| self.lacking_node(node, may_narrow, &mut lines));
+        wanted.http.iter().for_each(|rule| self.lacking_http(rule, &mut lines));
+        if wanted.events && !self.events {
+            lines.push("make events".to_owned());
+        }
+        lines.sort();
+        lines.dedup();
+        lines
+    }
+
+    fn lacking_resources(&self, wanted: &ResourceGrant, may_narrow: bool, lines: &mut Vec<String>) {
+        let within = |listed: &[String], value: Option<&String>| listed.is_empty() || value.is_some_and(|value| listed.contains(value));
+        let kinds = wanted.api_groups.iter().flat_map(|group| wanted.kinds.iter().map(move |kind| (group, kind)));
+        for ((group, kind), verb) in kinds.flat_map(|kind| wanted.verbs.iter().map(move |verb| (kind, *verb))) {
+            for namespace in each_or_any(&wanted.namespaces) {
+                for name in each_or_any(&wanted.names) {
+                    let granted = self.resources.iter().any(|rule| {
+                        rule.covers(verb, group, kind, wanted.subresource)
+                            && (within(&rule.namespaces, namespace) || (may_narrow && namespace.is_none()))
+                            && within(&rule.names, name)
+                    });
+                    if !granted {
+                        let subresource = wanted.subresource.map(|subresource| format!("/{subresource}"));
+                        let details = [subresource, name.map(|name| format!(" named {name}")), namespace.map(|n| format!(" in {n}"))];
+                        lines.push(format!("{verb} {}{}", qualified(group, kind), details.into_iter().flatten().collect::<String>()));
+                    }
+                }
+            }
+        }
+    }
+
+    fn lacking_admission(&self, wanted: &AdmissionGrant, lines: &mut Vec<String>) {
+        for group in &wanted.api_groups {
+            for pattern in &wanted.resources {
+                let (resource, subresource) = split_resource(pattern);
+                for operation in wanted.operations.iter().flat_map(|operation| operation.each()) {
+                    if !self.admission.iter().any(|rule| rule.covers(group, resource, subresource, operation, wanted.mutate)) {
+                        let action = if wanted.mutate { "mutate" } else { "validate" };
+                        lines.push(format!("{action} {operation} of {}", qualified(group, pattern)));
+                    }
+                }
+            }
+        }
+    }
+
+    fn lacking_node(&self, wanted: &NodeGrant, may_narrow: bool, lines: &mut Vec<String>) {
+        let granted = self.node.clone().unwrap_or_default();
+        if self.node.is_none() {
+            lines.push("run on nodes".to_owned());
+        }
+        if wanted.usage && !granted.usage {
+            lines.push("read node usage".to_owned());
+        }
+        if !may_narrow && granted.pod_selector.requirements().any(|kept| wanted.pod_selector.requirements().all(|r| r != kept)) {
+            lines.push(format!("reach pods outside {}", granted.pod_selector));
+        }
+        let controls = wanted.controls.iter().filter(|control| !granted.controls.contains(control));
+        lines.extend(controls.map(|control| format!("set {control} of pods")));
+        let keys = wanted.status_keys.iter().filter(|key| !granted.status_keys.contains(key));
+        lines.extend(keys.map(|key| format!("advertise {key} on nodes")));
+    }
+
+    fn lacking_http(&self, wanted: &HttpGrant, lines: &mut Vec<String>) {
+        let same_host = || self.http.iter().filter(|rule| rule.host.eq_ignore_ascii_case(&wanted.host));
+        let scheme = if wanted.plain_http { "http" } else { "https" };
+        for method in &wanted.methods {
+            if !same_host().any(|rule| rule.methods.contains(method) && (rule.plain_http || !wanted.plain_http)) {
+                lines.push(format!("send {method} to {scheme}://{}", wanted.host));
+            }
+        }
+        // Which Secret fills a header is the operator's choice.
+        for (name, header) in &wanted.headers {
+            if !same_host().any(|rule| rule.headers.contains_key(name)) {
+                let secret = &header.secret;
+                lines.push(format!("fill {name} for {} from Secret {}/{}", wanted.host, secret.namespace, secret.name));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn grants(value: Value) -> Grants {
+        serde_json::from_value(value).unwrap()
+    }
+
+    #[test]
+    fn the_difference_is_listed_one_permission_a_line() {
+        let requested = grants(json!({
+            "resources": [{"apiGroups": [""], "kinds": ["Pod", "Secret"], "verbs": ["get"]}],
+            "admission": [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"], "mutate": true}],
+        }));
+        let granted = grants(json!({
+            "resources": [{"apiGroups": ["*"], "kinds": ["*"], "verbs": ["get"]}],
+            "admission": [{"apiGroups": [""], "resources": ["*"], "operations": ["*"]}],
+        }));
+        assert_eq!(granted.missing(&requested), ["get Secret", "mutate CREATE of pods"]);
+        assert!(requested.missing(&requested).is_empty());
+    }
+
+    #[test]
+    fn an_operator_may_narrow_a_request_to_some_namespaces() {
+        let wide = grants(json!({"resources": [{"apiGroups": [""], "kinds": ["Pod"], "verbs": ["get"]}]}));
+        let mut narrow = wide.clone();
+        narrow.resources[0].namespaces = vec!["a".into()];
+        assert!(narrow.missing(&wide).is_empty());
+        assert_eq!(narrow.exceeded_by(&wide), ["get Pod"]);
+    }
+}

@@ -1,0 +1,271 @@
+//! Permissions, in the one shape in which a module requests them and an operator grants them.
+
+mod missing;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, Selector, is_default};
+
+/// What a plugin may do. Whatever is not listed is denied.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    /// Reads and writes, by kind.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<ResourceGrant>,
+    /// Requests that the plugin may see, and so read and refuse.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub admission: Vec<AdmissionGrant>,
+    /// Whether it may make Kubernetes events.
+    #[serde(skip_serializing_if = "is_default")]
+    pub events: bool,
+    /// What its node hooks may read and set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeGrant>,
+    /// Hosts that it may send requests to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub http: Vec<HttpGrant>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ResourceGrant {
+    /// API groups; "" is the core group and "*" is any.
+    pub api_groups: Vec<String>,
+    /// Kinds, such as Deployment. "*" is any kind but Secret.
+    pub kinds: Vec<String>,
+    /// What may be done with them.
+    pub verbs: Vec<Verb>,
+    /// If set, the rule covers only this subresource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subresource: Option<Subresource>,
+    /// If set, the rule covers only these namespaces, and no cluster-scoped object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    /// If set, the rule covers only objects with these names, and no list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
+    /// The resource names for RBAC, where they are not the kinds' usual plurals.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plurals: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Verb {
+    Get,
+    List,
+    Create,
+    Patch,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Subresource {
+    Status,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AdmissionGrant {
+    /// API groups; "" is the core group and "*" is any.
+    pub api_groups: Vec<String>,
+    /// Resources as in a webhook rule, such as pods, pods/eviction or "*".
+    pub resources: Vec<String>,
+    /// The operations on them.
+    pub operations: Vec<Operation>,
+    /// Whether the plugin may also change the object.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mutate: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+    #[serde(rename = "*")]
+    All,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct NodeGrant {
+    /// Whether it may read the CPU and memory use of the node and its pods.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: bool,
+    /// The cgroup settings that it may write.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub controls: Vec<Control>,
+    /// Narrows pod usage and controls to these pods.
+    #[serde(skip_serializing_if = "Selector::is_empty")]
+    pub pod_selector: Selector,
+    /// The extended resources that it may advertise on the node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub status_keys: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Control {
+    CpuQuota,
+    CpuWeight,
+    MemoryLimit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct HttpGrant {
+    /// A host name, with :PORT where that is not the scheme's own.
+    pub host: String,
+    /// Methods, in upper case.
+    pub methods: Vec<String>,
+    /// Whether requests may go without TLS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plain_http: bool,
+    /// Headers that the host fills from Secrets. The guest never sees them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, SecretHeader>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SecretHeader {
+    /// Where the value is.
+    pub secret: SecretKey,
+    /// Text to put before it, such as "Bearer ".
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub prefix: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SecretKey {
+    /// The Secret's namespace.
+    pub namespace: String,
+    /// The Secret's name.
+    pub name: String,
+    /// The key in its data.
+    pub key: String,
+}
+
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_serialized!(Verb, Subresource, Operation, Control);
+
+impl Verb {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Get | Self::List)
+    }
+}
+
+impl Operation {
+    pub fn each(self) -> impl Iterator<Item = Self> {
+        [Self::Create, Self::Update, Self::Delete, Self::Connect].into_iter().filter(move |one| self.covers(*one))
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        self == Self::All || self == other
+    }
+}
+
+pub(crate) fn lists(patterns: &[String], value: &str) -> bool {
+    patterns.iter().any(|pattern| pattern == "*" || pattern == value)
+}
+
+/// Matches as a webhook rule does: `*` is every resource but no subresource, and `pods/*` is pods and all of theirs.
+pub(crate) fn lists_resource(patterns: &[String], resource: &str, subresource: &str) -> bool {
+    patterns.iter().any(|pattern| {
+        let (main, sub) = split_resource(pattern);
+        (main == "*" || main == resource) && (sub == "*" || sub == subresource)
+    })
+}
+
+pub fn split_resource(pattern: &str) -> (&str, &str) {
+    pattern.split_once('/').unwrap_or((pattern, ""))
+}
+
+impl ResourceGrant {
+    pub fn on(kind: &Kind, verbs: &[Verb]) -> Self {
+        Self { api_groups: vec![kind.group().into()], kinds: vec![kind.kind.clone()], verbs: verbs.into(), ..Self::default() }
+    }
+
+    pub fn covers_kind(&self, group: &str, kind: &str) -> bool {
+        let is_secret = group.is_empty() && kind == "Secret";
+        lists(&self.api_groups, group) && self.kinds.iter().any(|listed| listed == kind || (listed == "*" && !is_secret))
+    }
+
+    pub(crate) fn covers(&self, verb: Verb, group: &str, kind: &str, subresource: Option<Subresource>) -> bool {
+        self.verbs.contains(&verb) && self.subresource == subresource && self.covers_kind(group, kind)
+    }
+}
+
+impl AdmissionGrant {
+    pub(crate) fn covers(&self, group: &str, resource: &str, subresource: &str, operation: Operation, mutate: bool) -> bool {
+        (self.mutate || !mutate)
+            && lists(&self.api_groups, group)
+            && lists_resource(&self.resources, resource, subresource)
+            && self.operations.iter().any(|granted| granted.covers(operation))
+    }
+}
+
+fn extend_unique<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) {
+    for item in more {
+        if !list.contains(item) {
+            list.push(item.clone());
+        }
+    }
+}
+
+impl Grants {
+    /// Adds other grants to these. Both pod selectors then apply.
+    pub fn extend(&mut self, other: &Self) {
+        extend_unique(&mut self.resources, &other.resources);
+        extend_unique(&mut self.admission, &other.admission);
+        extend_unique(&mut self.http, &other.http);
+        self.events |= other.events;
+        match (&mut self.node, &other.node) {
+            (Some(node), Some(more)) => {
+                node.usage |= more.usage;
+                extend_unique(&mut node.controls, &more.controls);
+                extend_unique(&mut node.status_keys, &more.status_keys);
+                extend_unique(&mut node.pod_selector.match_expressions, &more.pod_selector.requirements().collect::<Vec<_>>());
+            }
+            (node @ None, more) => node.clone_from(more),
+            (Some(_), None) => {}
+        }
+    }
+
+    pub fn validate(&self) -> Result<(), String> {
+        for rule in &self.resources {
+            if rule.api_groups.is_empty() || rule.kinds.is_empty() || rule.verbs.is_empty() {
+                return Err(r#"a resources rule needs apiGroups ("" for the core group), kinds and verbs"#.into());
+            }
+            if let Some(kind) = rule.kinds.iter().find(|kind| kind.starts_with(|c: char| c.is_ascii_lowercase())) {
+                return Err(format!("{kind:?} is not a kind; write it as in the object, such as ConfigMap"));
+            }
+            rule.namespaces.iter().try_for_each(|namespace| crate::object::validate_namespace(Some(namespace)))?;
+        }
+        if let Some(rule) = self.http.iter().find(|rule| rule.host.is_empty() || rule.host.contains(['/', '*', '@'])) {
+            return Err(format!("{:?} is not a host; write it like api.example.com or api.example.com:8443", rule.host));
+        }
+        if let Some(method) = self.http.iter().flat_map(|rule| &rule.methods).find(|m| !m.bytes().all(|b| b.is_ascii_uppercase())) {
+            return Err(format!("{method:?} is not an HTTP method; write it like GET"));
+        }
+        self.node.iter().try_for_each(|node| node.pod_selector.validate())
+    }
+}

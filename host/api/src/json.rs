@@ -1,0 +1,159 @@
+//! Slicing JSON text without parsing it into a tree.
+//!
+//! Cached objects stay as text, and most reads want a few fields of them. These functions expect text that a real
+//! parser has accepted. On anything else they end early, but never panic.
+
+use std::borrow::Cow;
+
+fn skip_separators(text: &[u8]) -> &[u8] {
+    let start = text.iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',' | b':'));
+    &text[start.unwrap_or(text.len())..]
+}
+
+/// The index just past the string that opens at `open`.
+fn string_end(text: &[u8], open: usize) -> usize {
+    let mut at = open + 1;
+    while at < text.len() {
+        match text[at] {
+            b'"' => return at + 1,
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+    text.len()
+}
+
+fn container_end(text: &[u8]) -> usize {
+    let (mut at, mut depth) = (0, 0_usize);
+    while at < text.len() {
+        match text[at] {
+            b'"' => at = string_end(text, at) - 1,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth == 1 => return at + 1,
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+    text.len()
+}
+
+/// The values inside one pair of brackets.
+struct Values<'a>(&'a [u8]);
+
+impl<'a> Values<'a> {
+    fn inside(text: &'a [u8], bracket: u8) -> Self {
+        Self(text.trim_ascii_start().strip_prefix(&[bracket]).unwrap_or_default())
+    }
+}
+
+impl<'a> Iterator for Values<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let text = skip_separators(self.0);
+        let end = match text.first()? {
+            b'}' | b']' => return None,
+            b'"' => string_end(text, 0),
+            b'{' | b'[' => container_end(text),
+            _ => text
+                .iter()
+                .position(|byte| matches!(byte, b',' | b'}' | b']' | b' ' | b'\t' | b'\r' | b'\n'))
+                .unwrap_or(text.len()),
+        };
+        let (value, rest) = text.split_at(end);
+        self.0 = rest;
+        Some(value)
+    }
+}
+
+/// An object's members, each as its quoted name and its value. Anything but an object has none.
+pub fn members(object: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut values = Values::inside(object, b'{');
+    std::iter::from_fn(move || Some((values.next()?, values.next()?)))
+}
+
+/// An array's elements. Anything but an array has none.
+pub fn elements(array: &[u8]) -> impl Iterator<Item = &[u8]> {
+    Values::inside(array, b'[')
+}
+
+pub fn member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    members(object).find(|(key, _)| text(key) == name).map(|(_, value)| value)
+}
+
+/// A string's content, or the literal text of any other value.
+pub fn text(value: &[u8]) -> Cow<'_, str> {
+    match value {
+        [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => String::from_utf8_lossy(inner),
+        [b'"', ..] => Cow::Owned(serde_json::from_slice(value).unwrap_or_default()),
+        _ => String::from_utf8_lossy(value),
+    }
+}
+
+/// Writes one object, a member at a time.
+pub struct ObjectWriter<'a> {
+    out: &'a mut Vec<u8>,
+    empty: bool,
+}
+
+impl<'a> ObjectWriter<'a> {
+    pub fn open(out: &'a mut Vec<u8>) -> Self {
+        out.push(b'{');
+        Self { out, empty: true }
+    }
+
+    /// Starts a member. The caller writes exactly one value to the returned buffer.
+    pub fn name(&mut self, quoted_name: &[u8]) -> &mut Vec<u8> {
+        if !std::mem::take(&mut self.empty) {
+            self.out.push(b',');
+        }
+        self.out.extend_from_slice(quoted_name);
+        self.out.push(b':');
+        self.out
+    }
+
+    pub fn member(&mut self, quoted_name: &[u8], value: &[u8]) {
+        self.name(quoted_name).extend_from_slice(value);
+    }
+
+    pub fn close(self) {
+        self.out.push(b'}');
+    }
+}
+
+/// Serialises one of the project's own types. They have only string keys, so it cannot fail.
+pub fn to_vec(value: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).unwrap_or_default()
+}
+
+/// Like [`to_vec`], as a tree.
+pub fn to_value(value: &impl serde::Serialize) -> serde_json::Value {
+    serde_json::to_value(value).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_are_sliced_past_brackets_and_quotes_in_strings() {
+        let object = br#" { "a\u0062" : "x\"}" , "n":[1, {"b":"]"} ,null],"t":true}"#;
+        assert_eq!(text(member(object, "ab").unwrap()), "x\"}");
+        let items: Vec<_> = elements(member(object, "n").unwrap()).map(text).collect();
+        assert_eq!(items, ["1", r#"{"b":"]"}"#, "null"]);
+        assert_eq!(member(object, "t"), Some(&b"true"[..]));
+        assert_eq!(member(object, "b"), None);
+    }
+
+    #[test]
+    fn damaged_text_yields_no_more_than_it_holds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut noise = vec![b'{'];
+            noise.extend((0..random.usize(..24)).map(|_| *random.choice(br#"{}[]",:\ a1"#).unwrap()));
+            let sliced: usize = members(&noise).map(|(name, value)| name.len() + value.len()).sum();
+            assert!(sliced < noise.len());
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The marks that the host leaves on objects. They are stored data: every later release must read them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::fields::Path;
+use crate::{Key, digest, json};
+
+/// Label: the plugin that owns a child, or that a local run's webhook configuration is for.
+pub const PLUGIN: &str = "davit.dev/plugin";
+/// Label: a hash of the plugin, reconciler and key that own a child.
+pub const OWNER: &str = "davit.dev/owner";
+/// Annotation: a child's [`Ownership`], as JSON.
+pub const OWNERSHIP: &str = "davit.dev/ownership";
+/// Label: this webhook configuration belongs to a `davit run` outside the cluster.
+pub const LOCAL_RUN: &str = "davit.dev/local-run";
+
+const FINALIZER_DOMAIN: &str = ".plugin.davit.dev";
+
+/// Whether a label, annotation or finalizer is the host's, and so closed to guests.
+pub fn is_reserved(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(domain, _)| domain == crate::GROUP || domain.ends_with(FINALIZER_DOMAIN))
+}
+
+pub fn finalizer(plugin: &str, hook: &str) -> String {
+    format!("{plugin}{FINALIZER_DOMAIN}/{hook}")
+}
+
+/// The plugin for which the host added this finalizer.
+pub fn finalizer_plugin(finalizer: &str) -> Option<&str> {
+    finalizer.split_once('/')?.0.strip_suffix(FINALIZER_DOMAIN)
+}
+
+/// On whose behalf a plan is carried out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub plugin: String,
+    pub hook: String,
+    pub key: Key,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ownership {
+    pub version: u32,
+    pub reconciler: String,
+    pub key: Key,
+    /// A hash of what was last asked for. It shows a dropped field, which comparing fields cannot.
+    pub applied: String,
+}
+
+impl Ownership {
+    pub fn of(object: &[u8]) -> Option<Self> {
+        serde_json::from_str(Path::annotation(OWNERSHIP).values(object).first()?).ok()
+    }
+}
+
+impl Owner {
+    /// The value of the [`OWNER`] label. It leaves out the key's version, so children outlive a move to another.
+    pub fn id(&self) -> String {
+        let group = self.key.api_version.as_deref().map(|version| version.split_once('/').map_or("", |(group, _)| group));
+        digest::short(&json::to_vec(&(&self.plugin, &self.hook, group, &self.key.kind, &self.key.namespace, &self.key.name)))
+    }
+
+    pub fn field_manager(&self) -> String {
+        format!("davit/{}/{}/{}", self.plugin, self.hook, self.id())
+    }
+
+    /// Marks a child, whose `metadata` is an object.
+    pub fn mark(&self, child: &mut Value) {
+        let mut hashed = child.clone();
+        // Anyone who may read a Secret's metadata could test guesses against a hash of its values.
+        if child["kind"] == "Secret" {
+            for field in ["data", "stringData"] {
+                hashed.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten().for_each(|(_, value)| *value = Value::Null);
+            }
+        }
+        let applied = digest::short(&json::to_vec(&hashed));
+        let ownership = Ownership { version: 1, reconciler: self.hook.clone(), key: self.key.clone(), applied };
+        let metadata = &mut child["metadata"];
+        metadata["labels"][PLUGIN] = self.plugin.clone().into();
+        metadata["labels"][OWNER] = self.id().into();
+        metadata["annotations"][OWNERSHIP] = json::to_value(&ownership).to_string().into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn owner() -> Owner {
+        Owner { plugin: "p".into(), hook: "h".into(), key: Key::value(Some("n"), "k") }
+    }
+
+    #[test]
+    fn the_owner_label_is_a_fixed_function_of_its_parts() {
+        assert_eq!(owner().id(), digest::sha256(br#"["p","h",null,null,"n","k"]"#)[..20]);
+    }
+
+    #[test]
+    fn a_secrets_marks_say_nothing_of_its_values() {
+        let marks = |password: &str| {
+            let mut secret = json!({"kind": "Secret", "metadata": {}, "stringData": {"password": password}});
+            owner().mark(&mut secret);
+            secret["metadata"].clone()
+        };
+        assert_eq!(marks("a"), marks("b"));
+    }
+
+    #[test]
+    fn only_the_hosts_own_names_are_reserved() {
+        assert!(is_reserved(OWNER) && is_reserved(&finalizer("p", "h")));
+        assert!(!is_reserved("volumes.davit.dev/claims") && !is_reserved("davit.dev"));
+    }
+}

@@ -1,0 +1,286 @@
+//! What a call wants done.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::grants::Subresource;
+use crate::{Kind, Target, is_default, node};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Plan {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub effects: Vec<Effect>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeue_after_milliseconds: Option<u64>,
+}
+
+impl Plan {
+    /// The delay, cut to a year so that adding it to the time cannot overflow.
+    pub fn requeue_after(&self) -> Option<Duration> {
+        self.requeue_after_milliseconds.map(|delay| Duration::from_millis(delay).min(Duration::from_hours(24 * 365)))
+    }
+
+    /// Whether this child is owned or kept, and so is not to be pruned.
+    pub fn retains(&self, child: &Target) -> bool {
+        self.effects.iter().any(|effect| match effect {
+            Effect::Own { target, .. } => target.is_same_object(child),
+            Effect::Keep(children) => children.covers(child),
+            _ => false,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Effect {
+    Own {
+        target: Target,
+        object: Value,
+        #[serde(default, skip_serializing_if = "is_default")]
+        options: OwnOptions,
+    },
+    Keep(Children),
+    Apply {
+        target: Target,
+        object: Value,
+        #[serde(default, skip_serializing_if = "is_default")]
+        options: ApplyOptions,
+    },
+    Create {
+        target: Target,
+        object: Value,
+        #[serde(default, skip_serializing_if = "is_default")]
+        options: CreateOptions,
+    },
+    Patch {
+        target: Target,
+        patch: Value,
+        #[serde(default, skip_serializing_if = "is_default")]
+        options: PatchOptions,
+    },
+    Delete {
+        target: Target,
+        #[serde(default, skip_serializing_if = "is_default")]
+        options: DeleteOptions,
+    },
+    Event(Event),
+    NodeStatus(node::Status),
+    NodeLimits(node::Limits),
+}
+
+/// Declares an effect's options. Each is optional, unknown ones are refused, and all effects take `independent`.
+macro_rules! options {
+    ($name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty),* }) => {
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            #[serde(skip_serializing_if = "is_default")]
+            pub independent: bool,
+            $($(#[$attribute])* #[serde(skip_serializing_if = "is_default")] pub $field: $type),*
+        }
+    };
+}
+
+options!(OwnOptions { owner_reference: bool });
+options!(ApplyOptions { subresource: Option<Subresource>, uid: Option<String> });
+options!(CreateOptions {});
+options!(PatchOptions {
+    #[serde(rename = "type")]
+    format: PatchFormat,
+    subresource: Option<Subresource>,
+    uid: Option<String>,
+    resource_version: Option<String>
+});
+options!(DeleteOptions {
+    uid: Option<String>,
+    resource_version: Option<String>,
+    grace_period_seconds: Option<u32>,
+    propagation_policy: Option<Propagation>
+});
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PatchFormat {
+    #[default]
+    Merge,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
+/// Some or all of a key's children.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Children {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+impl Children {
+    pub fn covers(&self, child: &Target) -> bool {
+        self.api_version.as_ref().is_none_or(|version| Kind::new(version, "").group() == child.kind().group())
+            && self.kind.as_ref().is_none_or(|kind| *kind == child.kind)
+            && (self.namespace.is_none() || self.namespace == child.namespace)
+            && self.name.as_ref().is_none_or(|name| *name == child.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Event {
+    pub regarding: Reference,
+    #[serde(default, rename = "type")]
+    pub severity: Severity,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Reference {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+}
+
+impl Reference {
+    pub fn new(Target { api_version, kind, namespace, name }: Target, uid: Option<String>) -> Self {
+        Self { api_version, kind, namespace, name, uid }
+    }
+
+    pub fn target(&self) -> Target {
+        Target::new(&Kind::new(&self.api_version, &self.kind), self.namespace.as_deref(), &self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Severity {
+    #[default]
+    Normal,
+    Warning,
+}
+
+impl Effect {
+    /// The name of the import that asked for it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Own { .. } => "own",
+            Self::Keep(_) => "keep",
+            Self::Apply { .. } => "apply",
+            Self::Create { .. } => "create",
+            Self::Patch { .. } => "patch",
+            Self::Delete { .. } => "delete",
+            Self::Event(_) => "event",
+            Self::NodeStatus(_) => "set-status",
+            Self::NodeLimits(_) => "set-limits",
+        }
+    }
+
+    /// The object that it writes.
+    pub fn target(&self) -> Option<&Target> {
+        match self {
+            Self::Own { target, .. }
+            | Self::Apply { target, .. }
+            | Self::Create { target, .. }
+            | Self::Patch { target, .. }
+            | Self::Delete { target, .. } => Some(target),
+            Self::Keep(_) | Self::Event(_) | Self::NodeStatus(_) | Self::NodeLimits(_) => None,
+        }
+    }
+
+    /// Whether the plan goes on when this effect fails.
+    pub fn is_independent(&self) -> bool {
+        match self {
+            Self::Own { options, .. } => options.independent,
+            Self::Apply { options, .. } => options.independent,
+            Self::Create { options, .. } => options.independent,
+            Self::Patch { options, .. } => options.independent,
+            Self::Delete { options, .. } => options.independent,
+            Self::Keep(_) | Self::Event(_) | Self::NodeStatus(_) | Self::NodeLimits(_) => true,
+        }
+    }
+
+    /// A copy that is safe to print, log or record: without the values of a Secret.
+    pub fn redacted(&self) -> Self {
+        fn blank(value: &mut Value) {
+            match value {
+                Value::Object(members) => members.values_mut().for_each(blank),
+                Value::Null => {}
+                other => *other = "(hidden)".into(),
+            }
+        }
+        fn blank_secret(body: &mut Value) {
+            match body {
+                Value::Array(operations) => operations.iter_mut().filter_map(|op| op.get_mut("value")).for_each(blank),
+                object => {
+                    let last_applied = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+                    for pointer in ["/data", "/stringData", last_applied] {
+                        object.pointer_mut(pointer).into_iter().for_each(blank);
+                    }
+                }
+            }
+        }
+        let mut copy = self.clone();
+        if let Self::Own { target, object: body, .. }
+        | Self::Apply { target, object: body, .. }
+        | Self::Create { target, object: body, .. }
+        | Self::Patch { target, patch: body, .. } = &mut copy
+            && target.kind().is_secret()
+        {
+            blank_secret(body);
+        }
+        copy
+    }
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self, self.target()) {
+            (Self::Event(event), _) => write!(f, "event on {}", event.regarding.target()),
+            (_, Some(target)) => write!(f, "{} {target}", self.name()),
+            (_, None) => f.write_str(self.name()),
+        }
+    }
+}
+
+/// An effect that failed, as the key's next call sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Failure {
+    pub effect: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<Target>,
+    /// The HTTP status, or 0.
+    #[serde(default)]
+    pub code: u16,
+    #[serde(default)]
+    pub message: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.target {
+            Some(target) => write!(f, "{} {target}: {}", self.effect, self.message),
+            None => write!(f, "{}: {}", self.effect, self.message),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The Plugin resource: an operator's decision to run a module.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::object::is_dns_label;
+use crate::status::Status;
+use crate::{Grants, Manifest, Selector, is_default, strict};
+
+pub const KIND: &str = "Plugin";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Plugin {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: Metadata,
+    pub spec: Spec,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub generation: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_timestamp: Option<String>,
+}
+
+/// A module, its settings, and what it may do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Spec {
+    /// Where the module is: `bundled:NAME`, `oci://REGISTRY/REPOSITORY:TAG`, `https://URL` or `file:///PATH`.
+    #[schemars(length(max = 2048), regex(pattern = "^(bundled:|oci://|https?://|file://).+"))]
+    pub module: String,
+    /// The SHA-256 of the module's bytes, in hex. Any other bytes are refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 71), regex(pattern = "^(sha256:)?[0-9a-f]{64}$"))]
+    pub sha256: Option<String>,
+    /// Secrets of type kubernetes.io/dockerconfigjson in the host's namespace, for pulling the module.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pull_secrets: Vec<PullSecret>,
+    /// Certificates in PEM to trust, besides the system's, when fetching the module.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca_bundle: Option<String>,
+    /// The plugin's own settings, checked against the schema in its manifest.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub settings: Map<String, Value>,
+    /// Grants all that the module requests. The module must be bundled, pinned, or a local file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grant_requested: bool,
+    /// What the plugin may do, besides what grantRequested gives it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grants: Grants,
+    /// Enforce, or Monitor to evaluate everything while denying, patching and writing nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mode: Mode,
+    /// Bounds the plugin's keys, reads, writes and hooks to these namespaces.
+    #[serde(default, skip_serializing_if = "Selector::is_empty")]
+    pub namespace_selector: Selector,
+    /// Lets the plugin's hooks and writes reach kube-system.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub include_kube_system: bool,
+    /// What one call may use.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: PluginLimits,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PullSecret {
+    /// The Secret's name.
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Enforce,
+    Monitor,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PluginLimits {
+    /// Guest memory, such as 64Mi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<String>,
+    /// The time for one call, such as 2s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<String>,
+}
+
+impl Plugin {
+    pub fn new(name: &str, spec: Spec) -> Self {
+        let metadata = Metadata { name: name.to_owned(), ..Metadata::default() };
+        Self { api_version: crate::API_VERSION.to_owned(), kind: KIND.to_owned(), metadata, spec, status: None }
+    }
+
+    pub fn validate(&self) -> Result<(), String> {
+        strict::check_format(&self.api_version, &self.kind, KIND)?;
+        if !is_dns_label(&self.metadata.name) {
+            let name = &self.metadata.name;
+            return Err(format!("{name:?} is not a plugin name; use up to 63 lower-case letters, digits and dashes"));
+        }
+        if self.spec.grant_requested && !self.spec.is_fixed() {
+            return Err("grantRequested needs a module that cannot change: set sha256, or list the grants".to_owned());
+        }
+        self.spec.grants.validate().map_err(|error| format!("grants: {error}"))?;
+        self.spec.namespace_selector.validate().map_err(|error| format!("namespaceSelector: {error}"))
+    }
+}
+
+impl Spec {
+    /// Whether nobody but the operator can change the module's bytes.
+    fn is_fixed(&self) -> bool {
+        let remote = ["oci://", "https://", "http://"].iter().any(|scheme| self.module.starts_with(scheme));
+        !remote || self.sha256.is_some() || (self.module.starts_with("oci://") && self.module.contains("@sha256:"))
+    }
+
+    /// The pin in bare hex.
+    pub fn pin(&self) -> Option<&str> {
+        self.sha256.as_deref().map(|pin| pin.strip_prefix("sha256:").unwrap_or(pin))
+    }
+
+    /// What this spec lets a module do.
+    pub fn granted(&self, manifest: &Manifest) -> Grants {
+        let mut grants = self.grants.clone();
+        if self.grant_requested {
+            grants.extend(&manifest.requested());
+        }
+        grants
+    }
+}

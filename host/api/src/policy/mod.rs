@@ -1,0 +1,245 @@
+//! The one permission check. Every read, effect and admission request passes [`Policy::check`].
+
+mod effects;
+pub mod protected;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use url::Url;
+
+use crate::grants::{Control, HttpGrant, NodeGrant, Subresource};
+use crate::object::{validate_name, validate_namespace};
+use crate::{Grants, Kind, Review, Verb, node};
+
+pub use effects::drop_reserved;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Forbidden(String);
+
+/// A plugin's grants, and the bounds that hold whatever they say.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub grants: Grants,
+    /// Where the host runs. No plugin writes or intercepts there.
+    pub host_namespace: Option<String>,
+    pub include_kube_system: bool,
+    /// The namespaces that the Plugin's `namespaceSelector` matches, if it has one.
+    pub selected: Option<Arc<BTreeSet<String>>>,
+}
+
+/// Something that a guest wants to do.
+#[derive(Clone, Copy, Debug)]
+pub enum Action<'a> {
+    /// A verb on one object. With no name: on any object in the namespace.
+    Resource { verb: Verb, kind: &'a Kind, subresource: Option<Subresource>, namespace: Option<&'a str>, name: Option<&'a str> },
+    /// See a request, and perhaps change its object.
+    Admit { review: &'a Review, mutate: bool },
+    Event { namespace: Option<&'a str> },
+    NodeName,
+    NodeUsage { pod: Option<&'a node::Pod> },
+    /// With no pod: on any pod at all.
+    NodeControl { control: Control, pod: Option<&'a node::Pod> },
+    NodeStatus { key: &'a str },
+    Http { method: &'a str, url: &'a Url },
+}
+
+impl<'a> Action<'a> {
+    pub fn on(verb: Verb, kind: &'a Kind, namespace: Option<&'a str>, name: &'a str) -> Self {
+        Self::Resource { verb, kind, subresource: None, namespace, name: Some(name) }
+    }
+}
+
+/// The objects of one kind that a plugin may see.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reach {
+    /// The namespaces that the grants name, if they are narrowed.
+    pub granted: Option<BTreeSet<String>>,
+    /// Whether every grant names its objects.
+    pub by_name: bool,
+    selected: Option<Selected>,
+    kind_is_namespace: bool,
+}
+
+/// Compared by address, since the set can be large and is replaced whole.
+#[derive(Clone, Debug, Eq)]
+struct Selected(Arc<BTreeSet<String>>);
+
+impl PartialEq for Selected {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl std::hash::Hash for Selected {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl Reach {
+    pub fn allows(&self, namespace: Option<&str>, name: &str) -> bool {
+        let home = if self.kind_is_namespace { Some(name) } else { namespace };
+        self.granted.as_ref().is_none_or(|granted| namespace.is_some_and(|namespace| granted.contains(namespace)))
+            && self.selected.as_ref().zip(home).is_none_or(|(selected, home)| selected.0.contains(home))
+    }
+}
+
+fn require(condition: bool, what: impl FnOnce() -> String) -> Result<(), Forbidden> {
+    if condition { Ok(()) } else { Err(Forbidden(format!("the plugin is not granted: {}", what()))) }
+}
+
+impl Policy {
+    pub fn new(grants: Grants) -> Self {
+        Self { grants, ..Self::default() }
+    }
+
+    pub fn check(&self, action: Action<'_>) -> Result<(), Forbidden> {
+        match action {
+            Action::Resource { verb, kind, subresource, namespace, name } => {
+                self.check_resource(verb, kind, subresource, namespace, name)
+            }
+            Action::Admit { review, mutate } => self.check_admit(review, mutate),
+            Action::Event { namespace } => {
+                require(self.grants.events, || "make events".into())?;
+                validate_namespace(namespace).map_err(Forbidden)?;
+                self.check_namespace(namespace, true)
+            }
+            Action::NodeName => self.node().map(drop),
+            Action::NodeUsage { pod } => {
+                require(self.node()?.usage, || "read node usage".into())?;
+                self.check_pod(pod, false)
+            }
+            Action::NodeControl { control, pod } => {
+                require(self.node()?.controls.contains(&control), || format!("set {control} of pods"))?;
+                self.check_pod(pod, true)
+            }
+            Action::NodeStatus { key } => {
+                require(self.node()?.status_keys.iter().any(|granted| granted == key), || format!("advertise {key:.80} on nodes"))?;
+                match key.contains('/') {
+                    true => Ok(()),
+                    false => Err(Forbidden(format!("{key} is the kubelet's own; a plugin advertises only extended resources"))),
+                }
+            }
+            Action::Http { method, url } => require(self.http_grant(method, url).is_some(), || {
+                format!("send {method:.20} to {:.200}", url.origin().ascii_serialization())
+            }),
+        }
+    }
+
+    /// The grant under which a request goes out, which names the headers to fill.
+    pub fn http_grant(&self, method: &str, url: &Url) -> Option<&HttpGrant> {
+        let host = url.host_str()?;
+        let with_port = format!("{host}:{}", url.port_or_known_default()?);
+        self.grants.http.iter().find(|grant| {
+            (grant.host.eq_ignore_ascii_case(&with_port) || (url.port().is_none() && grant.host.eq_ignore_ascii_case(host)))
+                && (url.scheme() == "https" || (url.scheme() == "http" && grant.plain_http))
+                && grant.methods.iter().any(|granted| granted == method)
+        })
+    }
+
+    /// The objects that a list of this kind may show.
+    pub fn list_reach(&self, kind: &Kind) -> Reach {
+        self.reach(kind, |rule| rule.covers(Verb::List, kind.group(), &kind.kind, None) && rule.names.is_empty())
+    }
+
+    /// The objects that the plugin may touch in any way, which is as far as the host's own RBAC is known to go.
+    pub fn any_reach(&self, kind: &Kind) -> Reach {
+        self.reach(kind, |rule| rule.covers_kind(kind.group(), &kind.kind))
+    }
+
+    fn reach(&self, kind: &Kind, applies: impl Fn(&crate::grants::ResourceGrant) -> bool) -> Reach {
+        let rules: Vec<_> = self.grants.resources.iter().filter(|rule| applies(rule)).collect();
+        let narrowed = rules.iter().all(|rule| !rule.namespaces.is_empty());
+        Reach {
+            granted: narrowed.then(|| rules.iter().flat_map(|rule| rule.namespaces.iter().cloned()).collect()),
+            by_name: rules.iter().all(|rule| !rule.names.is_empty()),
+            selected: self.selected.clone().map(Selected),
+            kind_is_namespace: kind.is_core("Namespace"),
+        }
+    }
+
+    pub fn may_read_kind(&self, kind: &Kind) -> bool {
+        let reads = |verb| self.grants.resources.iter().any(|rule| rule.covers(verb, kind.group(), &kind.kind, None));
+        reads(Verb::Get) || reads(Verb::List)
+    }
+
+    /// Whether an object can be the source of a reconcile key.
+    pub fn may_reconcile(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> bool {
+        let home = if kind.is_core("Namespace") { Some(name) } else { namespace };
+        self.check_namespace(home, true).is_ok() && self.check(Action::on(Verb::List, kind, namespace, name)).is_ok()
+    }
+
+    /// The namespaces that hooks and writes never reach.
+    pub fn spared_namespaces(&self) -> impl Iterator<Item = &str> {
+        self.host_namespace.as_deref().into_iter().chain((!self.include_kube_system).then_some("kube-system"))
+    }
+
+    fn check_namespace(&self, namespace: Option<&str>, acts: bool) -> Result<(), Forbidden> {
+        let Some(namespace) = namespace else { return Ok(()) };
+        if acts && self.spared_namespaces().any(|spared| spared == namespace) {
+            return Err(Forbidden(match self.host_namespace.as_deref() == Some(namespace) {
+                true => format!("{namespace} is the host's own namespace, which no plugin may change"),
+                false => "kube-system is spared unless the Plugin sets includeKubeSystem".to_owned(),
+            }));
+        }
+        match &self.selected {
+            Some(selected) if !selected.contains(namespace) => {
+                Err(Forbidden(format!("the namespace {namespace} is outside the Plugin's namespaceSelector")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_resource(
+        &self,
+        verb: Verb,
+        kind: &Kind,
+        subresource: Option<Subresource>,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<(), Forbidden> {
+        kind.validate().and(validate_namespace(namespace)).and(name.map_or(Ok(()), validate_name)).map_err(Forbidden)?;
+        let within = |listed: &[String], value: Option<&str>| listed.is_empty() || listed.iter().any(|one| Some(one.as_str()) == value);
+        // A list across namespaces passes on any grant, and shows only what is within `list_reach`.
+        let across = verb == Verb::List && namespace.is_none() && name.is_none();
+        let granted = self.grants.resources.iter().any(|rule| {
+            rule.covers(verb, kind.group(), &kind.kind, subresource)
+                && (across || within(&rule.namespaces, namespace))
+                && within(&rule.names, name.filter(|_| verb != Verb::List))
+        });
+        require(granted, || {
+            let details = [subresource.map(|s| format!("/{s}")), name.map(|n| format!(" {n}")), namespace.map(|n| format!(" in {n}"))];
+            format!("{verb} {}{}", kind.kind, details.into_iter().flatten().collect::<String>())
+        })?;
+        if verb.writes() && protected::is_hosts(kind.group(), &kind.usual_plural(), name.unwrap_or_default()) {
+            return Err(Forbidden(format!("{} {} is the host's own, which no plugin may change", kind.kind, name.unwrap_or_default())));
+        }
+        let home = if kind.is_core("Namespace") { name } else { namespace };
+        self.check_namespace(home, verb.writes())
+    }
+
+    fn check_admit(&self, review: &Review, mutate: bool) -> Result<(), Forbidden> {
+        let Review { group, resource, subresource, operation, name, .. } = review;
+        let granted = self.grants.admission.iter().any(|rule| rule.covers(group, resource, subresource, *operation, mutate));
+        require(granted, || format!("{} {operation} of {resource}", if mutate { "mutate" } else { "validate" }))?;
+        if protected::is_hosts(group, resource, name) {
+            return Err(Forbidden(format!("{resource} {name} is the host's own, which no hook intercepts")));
+        }
+        let is_namespace = group.is_empty() && resource == "namespaces";
+        self.check_namespace(if is_namespace { Some(name) } else { review.namespace.as_deref() }, true)
+    }
+
+    fn node(&self) -> Result<&NodeGrant, Forbidden> {
+        self.grants.node.as_ref().ok_or_else(|| Forbidden("the plugin is not granted: run on nodes".to_owned()))
+    }
+
+    fn check_pod(&self, pod: Option<&node::Pod>, acts: bool) -> Result<(), Forbidden> {
+        let Some(pod) = pod else { return Ok(()) };
+        require(self.node()?.pod_selector.matches(|label| pod.labels.get(label)), || "reach pods outside its podSelector".into())?;
+        self.check_namespace(Some(&pod.namespace), acts)
+    }
+}

@@ -1,0 +1,82 @@
+//! What no plugin can touch, so that a dead host can always be repaired or removed.
+//!
+//! Each rule stands twice, side by side: as code for the host, and as CEL for the API server, which must apply it while
+//! the host is dead.
+
+use crate::Review;
+use crate::grants::{lists, split_resource};
+use crate::hooks::{AdmissionHook, MatchCondition, Rule};
+
+/// Cluster-scoped resources of which the host has its own, by group.
+const HOSTS_RESOURCES: [(&str, &[&str]); 3] = [
+    ("apiextensions.k8s.io", &["customresourcedefinitions"]),
+    ("rbac.authorization.k8s.io", &["clusterroles", "clusterrolebindings"]),
+    (
+        "admissionregistration.k8s.io",
+        &[
+            "mutatingwebhookconfigurations",
+            "validatingwebhookconfigurations",
+            "validatingadmissionpolicies",
+            "validatingadmissionpolicybindings",
+        ],
+    ),
+];
+
+/// What the control plane cannot live without, as group and resource. A hook sees these only by naming them.
+const VITAL: [(&str, &str); 4] =
+    [("coordination.k8s.io", "leases"), ("", "nodes"), ("authentication.k8s.io", "*"), ("authorization.k8s.io", "*")];
+
+pub const CRD_NAME: &str = "plugins.davit.dev";
+
+pub fn is_hosts(group: &str, resource: &str, name: &str) -> bool {
+    group == crate::GROUP
+        || ((name == "davit" || name.starts_with("davit-") || name == CRD_NAME)
+            && HOSTS_RESOURCES.iter().any(|(own, resources)| *own == group && resources.contains(&resource)))
+}
+
+fn hosts_condition() -> String {
+    let resources: Vec<_> = HOSTS_RESOURCES.iter().flat_map(|(group, names)| names.iter().map(move |name| format!("{group}/{name}"))).collect();
+    format!(
+        "request.resource.group != '{}' && !((request.resource.group + '/' + request.resource.resource) in {resources:?} \
+         && has(request.name) && (request.name in ['davit', '{CRD_NAME}'] || request.name.startsWith('davit-')))",
+        crate::GROUP
+    )
+}
+
+/// Whether a rule reaches a vital resource, and if so whether it does so by name.
+fn reach(rule: &Rule, group: &str, resource: &str) -> Option<bool> {
+    let mains = || rule.resources.iter().map(|pattern| split_resource(pattern).0);
+    let reaches = lists(&rule.api_groups, group) && mains().any(|main| main == "*" || resource == "*" || main == resource);
+    let names = rule.api_groups.iter().any(|listed| listed == group) && mains().any(|main| main != "*" && (resource == "*" || main == resource));
+    reaches.then_some(names)
+}
+
+/// The vital resources that this hook reaches only through a wildcard.
+fn skipped(hook: &AdmissionHook) -> impl Iterator<Item = (&'static str, &'static str)> + '_ {
+    VITAL.into_iter().filter(|(group, resource)| hook.rules.iter().filter_map(|rule| reach(rule, group, resource)).max() == Some(false))
+}
+
+/// Whether the hook is for this request: a rule matches it, and it is not a vital one that only a wildcard reaches.
+pub fn intercepts(hook: &AdmissionHook, review: &Review) -> bool {
+    hook.rules.iter().any(|rule| rule.matches(&review.group, &review.resource, &review.subresource, review.operation))
+        && !skipped(hook).any(|(group, resource)| group == review.group && (resource == "*" || resource == review.resource))
+}
+
+/// The conditions that keep this hook's registration away from all of the above. Most hooks need none.
+pub fn match_conditions(hook: &AdmissionHook) -> Vec<MatchCondition> {
+    let mut conditions = Vec::new();
+    let mut groups = HOSTS_RESOURCES.iter().map(|(group, _)| *group).chain([crate::GROUP]);
+    if groups.any(|group| hook.rules.iter().any(|rule| lists(&rule.api_groups, group))) {
+        conditions.push(MatchCondition { name: "davit.dev/spare-host".to_owned(), expression: hosts_condition() });
+    }
+    let vital: Vec<_> = skipped(hook)
+        .map(|(group, resource)| match resource {
+            "*" => format!("request.resource.group != '{group}'"),
+            _ => format!("!(request.resource.group == '{group}' && request.resource.resource == '{resource}')"),
+        })
+        .collect();
+    if !vital.is_empty() {
+        conditions.push(MatchCondition { name: "davit.dev/spare-control-plane".to_owned(), expression: vital.join(" && ") });
+    }
+    conditions
+}

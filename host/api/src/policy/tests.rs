@@ -1,0 +1,97 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::Effect;
+
+fn policy(resources: Value) -> Policy {
+    let grants = Grants { resources: serde_json::from_value(resources).unwrap(), ..Grants::default() };
+    Policy { host_namespace: Some("davit-system".into()), ..Policy::new(grants) }
+}
+
+fn everything() -> Policy {
+    policy(json!([{"apiGroups": ["*"], "kinds": ["*"], "verbs": ["get", "list", "create", "patch", "delete"]}]))
+}
+
+fn may(policy: &Policy, verb: Verb, kind: (&str, &str), namespace: Option<&str>, name: &str) -> bool {
+    policy.check(Action::on(verb, &Kind::new(kind.0, kind.1), namespace, name)).is_ok()
+}
+
+fn patch(policy: &Policy, format: &str, patch: &Value) -> Result<(), Forbidden> {
+    let target = json!({"apiVersion": "v1", "kind": "Pod", "namespace": "a", "name": "p"});
+    let effect = json!({"patch": {"target": target, "patch": patch, "options": {"type": format}}});
+    policy.check_effect(&serde_json::from_value::<Effect>(effect).unwrap())
+}
+
+#[test]
+fn no_grant_reaches_the_hosts_own_objects() {
+    for (kind, namespace, name) in [
+        (("davit.dev/v1alpha1", "Plugin"), None, "x"),
+        (("apiextensions.k8s.io/v1", "CustomResourceDefinition"), None, "plugins.davit.dev"),
+        (("rbac.authorization.k8s.io/v1", "ClusterRole"), None, "davit-plugin-x"),
+        (("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"), None, "davit"),
+        (("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"), None, "davit-agent"),
+        (("v1", "Namespace"), None, "davit-system"),
+        (("v1", "ConfigMap"), Some("davit-system"), "x"),
+        (("v1", "ConfigMap"), Some("kube-system"), "x"),
+    ] {
+        assert!(may(&everything(), Verb::Get, kind, namespace, name), "{kind:?}");
+        assert!(!may(&everything(), Verb::Delete, kind, namespace, name), "{kind:?}");
+    }
+    assert!(may(&everything(), Verb::Delete, ("rbac.authorization.k8s.io/v1", "ClusterRole"), None, "other"));
+}
+
+#[test]
+fn names_cannot_address_anything_else() {
+    for (kind, namespace, name) in [
+        (("v1", "Pod"), "a", "p/exec"),
+        (("v1", "Pod"), "a", ".."),
+        (("v1", "Pod"), "a", "%2e%2e"),
+        (("v1", "Pod"), "a", ""),
+        (("v1", "Pod"), "a/../b", "p"),
+        (("v1/../v1", "Pod"), "a", "p"),
+        (("/v1", "Pod"), "a", "p"),
+        (("v1", "Secret"), "a", "p"),
+    ] {
+        assert!(!may(&everything(), Verb::Get, kind, Some(namespace), name), "{kind:?} {namespace} {name}");
+    }
+}
+
+#[test]
+fn a_list_across_namespaces_shows_only_the_granted_and_selected_ones() {
+    let mut policy = policy(json!([
+        {"apiGroups": [""], "kinds": ["Pod"], "verbs": ["list"], "namespaces": ["a", "b"]},
+        {"apiGroups": [""], "kinds": ["Pod"], "verbs": ["get", "list"], "names": ["p"]},
+    ]));
+    policy.selected = Some(Arc::new(["b".to_owned(), "c".to_owned()].into()));
+    let reach = policy.list_reach(&Kind::new("v1", "Pod"));
+    assert_eq!(["a", "b", "c"].map(|namespace| reach.allows(Some(namespace), "p")), [false, true, false]);
+}
+
+#[test]
+fn a_patch_cannot_forge_marks_or_delete_through_an_owner() {
+    let policy = policy(json!([{"apiGroups": [""], "kinds": ["Pod"], "verbs": ["patch"]}]));
+    assert_eq!(patch(&policy, "merge", &json!({"metadata": {"labels": {"a": "b"}}})), Ok(()));
+    assert_eq!(patch(&policy, "json", &json!([{"op": "remove", "path": "/metadata/finalizers/0"}])), Ok(()));
+    for metadata in [json!({"labels": {"davit.dev/owner": "x"}}), json!({"ownerReferences": [{"uid": "gone"}]})] {
+        assert!(patch(&policy, "merge", &json!({"metadata": metadata})).is_err());
+        assert!(patch(&policy, "json", &json!([{"op": "replace", "path": "/metadata", "value": metadata}])).is_err());
+    }
+    for operation in [
+        json!({"op": "add", "path": "/metadata/labels/davit.dev~1owner", "value": "x"}),
+        json!({"op": "replace", "path": "/metadata/ownerReferences/0/uid", "value": "gone"}),
+        json!({"op": "copy", "from": "/spec/x", "path": "/metadata/ownerReferences"}),
+    ] {
+        assert!(patch(&policy, "json", &json!([operation])).is_err(), "{operation}");
+    }
+}
+
+#[test]
+fn http_needs_the_same_host_port_method_and_scheme() {
+    let policy = Policy::new(serde_json::from_value(json!({"http": [{"host": "a.example", "methods": ["GET"]}]})).unwrap());
+    let sends = |method, url: &str| policy.check(Action::Http { method, url: &url.parse().unwrap() }).is_ok();
+    assert!(sends("GET", "https://A.example:443/x"));
+    assert!(!sends("POST", "https://a.example/"));
+    for url in ["http://a.example/", "https://a.example:8443/", "https://a.example@b.example/", "https://a.example.b.example/"] {
+        assert!(!sends("GET", url), "{url}");
+    }
+}

@@ -1,0 +1,72 @@
+//! Kubernetes quantities and durations.
+
+use std::time::Duration;
+
+/// A quantity such as `500m` or `1.5Gi` in billionths, rounded up as the API server does.
+pub fn nanos(text: &str) -> Option<i128> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (number, suffix) = unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|unit| *unit == suffix);
+    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|unit| *unit == suffix);
+    let (factor, exponent) = match (binary, decimal) {
+        (Some(index), _) => (1_u128 << (10 * (index + 1)), 9),
+        (_, Some(index)) => (1, 3 * i32::try_from(index).ok()?),
+        _ => (1, i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?) + 9),
+    };
+    let exponent = exponent - i32::try_from(fraction.len()).ok()?;
+    let (scaled, power) = (digits.checked_mul(factor)?, 10_u128.checked_pow(exponent.unsigned_abs())?);
+    let magnitude = i128::try_from(if exponent < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? }).ok()?;
+    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+}
+
+fn in_units(text: &str, nanos_per_unit: u128) -> Result<u64, String> {
+    nanos(text)
+        .and_then(|nanos| u64::try_from(u128::try_from(nanos).ok()?.div_ceil(nanos_per_unit)).ok())
+        .ok_or_else(|| format!("{text:?} is not a quantity such as 64Mi or 500m"))
+}
+
+/// A size such as `64Mi`, or any other whole amount, rounded up.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    in_units(text, 1_000_000_000)
+}
+
+/// An amount in thousandths, rounded up.
+pub fn millis(text: &str) -> Result<u64, String> {
+    in_units(text, 1_000_000)
+}
+
+/// A duration such as `2s` or `1m30s`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
+    parsed.ok_or_else(|| format!("{text:?} is not a duration such as 2s or 500ms"))
+}
+
+/// A size in the largest binary unit that divides it.
+pub fn show_bytes(bytes: u64) -> String {
+    let unit = [(30, "Gi"), (20, "Mi"), (10, "Ki")].into_iter().find(|(shift, _)| bytes > 0 && bytes.trailing_zeros() >= *shift);
+    unit.map_or_else(|| format!("{bytes} bytes"), |(shift, name)| format!("{}{name}", bytes >> shift))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_amount_are_equal() {
+        for (a, b) in [("0.5", "500m"), ("1.5Gi", "1536Mi"), ("1e3", "1k"), ("1E", "1e18"), ("0.1n", "1n"), ("-.5", "-500m")] {
+            assert_eq!(nanos(a).unwrap(), nanos(b).unwrap(), "{a}");
+        }
+        assert_eq!(bytes("64Mi"), Ok(64 << 20));
+        assert_eq!(millis("0.0001"), Ok(1));
+    }
+
+    #[test]
+    fn other_text_is_no_quantity() {
+        for text in ["", ".", "Mi", "1MB", "1.2.3", "1 Gi", "--1", "1e999"] {
+            assert_eq!(nanos(text), None, "{text}");
+        }
+        assert!(bytes("-1").is_err());
+    }
+}

@@ -1,0 +1,149 @@
+//! What a guest can ask of the cluster.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fields::{Fields, Path};
+use crate::selector::Operator;
+use crate::{Kind, Selector, Target, Verb, is_default, json};
+
+pub const DEFAULT_PAGE_ITEMS: usize = 500;
+/// A page ends once it is this large, so that it fits a guest's memory.
+pub const PAGE_BYTES: usize = 4 << 20;
+
+/// The options of `input.object` and `input.old-object`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ObjectOptions {
+    pub fields: Option<Fields>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Get {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Fields>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live: bool,
+}
+
+impl Get {
+    pub fn new(Target { api_version, kind, namespace, name }: Target, fields: Option<Fields>) -> Self {
+        Self { api_version, kind, namespace, name, fields, live: false }
+    }
+
+    pub fn target(&self) -> Target {
+        Target::new(&Kind::new(&self.api_version, &self.kind), self.namespace.as_deref(), &self.name)
+    }
+}
+
+/// Paths, each with the values that it may have. With no values it must only be present.
+pub type Conditions = BTreeMap<Path, Vec<String>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct List {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Selector>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    #[serde(default, rename = "where", skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Fields>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<usize>,
+    #[serde(default, rename = "continue", skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live: bool,
+}
+
+impl List {
+    pub fn kind(&self) -> Kind {
+        Kind::new(&self.api_version, &self.kind)
+    }
+
+    pub fn filter(&self) -> Filter {
+        let mut conditions = self.conditions.clone();
+        if let Some(owner) = &self.owner {
+            conditions.insert(Path::owner_uid(), vec![owner.clone()]);
+        }
+        Filter { namespace: self.namespace.clone(), selector: self.selector.clone().unwrap_or_default(), conditions }
+    }
+
+    /// The namespace (empty where there is none) and name after which this page starts.
+    pub fn start(&self) -> Option<(&str, &str)> {
+        self.after.as_deref()?.split_once('/')
+    }
+}
+
+/// Which objects of a kind a list covers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Filter {
+    pub namespace: Option<String>,
+    pub selector: Selector,
+    pub conditions: Conditions,
+}
+
+impl Filter {
+    pub fn matches(&self, namespace: Option<&str>, object: &[u8]) -> bool {
+        (self.namespace.is_none() || self.namespace.as_deref() == namespace)
+            && self.selector.matches_object(object)
+            && self.conditions.iter().all(|(path, wanted)| {
+                path.values(object).iter().any(|found| wanted.is_empty() || wanted.iter().any(|value| value == found))
+            })
+    }
+
+    /// Each path that every match has one of some values at, so that an index on it finds them all.
+    pub fn anchors(&self) -> Vec<(Path, Vec<String>)> {
+        let labels = self.selector.requirements().filter(|requirement| requirement.operator == Operator::In);
+        let fields = self.conditions.iter().filter(|(_, values)| !values.is_empty());
+        let fields = fields.map(|(path, values)| (path.clone(), values.clone()));
+        fields.chain(labels.map(|requirement| (Path::label(&requirement.key), requirement.values))).collect()
+    }
+}
+
+/// Makes one page of a list from its matches: `(namespace, name, object)`, in that order and past [`List::start`].
+pub fn page<'a>(query: &List, matches: impl IntoIterator<Item = (&'a str, &'a str, &'a [u8])>) -> Vec<u8> {
+    let limit = query.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_PAGE_ITEMS);
+    let mut out = br#"{"items":["#.to_vec();
+    let mut last = None;
+    for (count, (namespace, name, object)) in matches.into_iter().enumerate() {
+        if let Some((namespace, name)) = last {
+            if count == limit || out.len() >= PAGE_BYTES {
+                out.extend_from_slice(br#"],"continue":"#);
+                out.extend(json::to_vec(&format!("{namespace}/{name}")));
+                out.push(b'}');
+                return out;
+            }
+            out.push(b',');
+        }
+        out.extend_from_slice(&crate::fields::project(query.fields.as_ref(), object));
+        last = Some((namespace, name));
+    }
+    out.extend_from_slice(b"]}");
+    out
+}
+
+/// The question that `reads.allowed` answers.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Access {
+    pub verb: Verb,
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub subresource: Option<crate::grants::Subresource>,
+}
