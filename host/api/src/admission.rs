@@ -74,9 +74,11 @@ struct GroupResource {
 impl Review {
     /// Reads a whole AdmissionReview.
     pub fn parse(body: Bytes) -> Result<Self, String> {
-        let malformed = |cause: &dyn std::fmt::Display| format!("this is not an {API_VERSION} AdmissionReview: {cause:.300}");
+        let malformed =
+            |cause: &dyn std::fmt::Display| format!("this is not an {API_VERSION} AdmissionReview: {cause:.300}");
         let text = std::str::from_utf8(&body).map_err(|error| malformed(&error))?;
-        let Envelope { api_version, request } = serde_json::from_str(text).map_err(|error| malformed(&error.to_string()))?;
+        let Envelope { api_version, request } =
+            serde_json::from_str(text).map_err(|error| malformed(&error.to_string()))?;
         if api_version != API_VERSION {
             return Err(malformed(&format!("its apiVersion is {api_version:?}")));
         }

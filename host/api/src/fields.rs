@@ -226,7 +226,8 @@ mod tests {
 
     #[test]
     fn a_projection_keeps_the_shape_and_the_identity() {
-        let fields: Fields = serde_json::from_value(json!(["spec.containers.image", "metadata.labels['a.b/c']"])).unwrap();
+        let fields: Fields =
+            serde_json::from_value(json!(["spec.containers.image", "metadata.labels['a.b/c']"])).unwrap();
         assert_eq!(
             serde_json::from_slice::<Value>(&fields.project(POD)).unwrap(),
             json!({"kind": "Pod", "metadata": {"name": "p", "labels": {"a.b/c": "1"}},

@@ -179,7 +179,12 @@ impl Source {
     /// The keys that an object belongs to, if it passes [`Self::filter`].
     pub fn keys(&self, namespace: Option<&str>, name: &str, object: &[u8]) -> Vec<Key> {
         let Some(key) = &self.key else { return vec![Target::new(&self.kind(), namespace, name).into()] };
-        key.path().values(object).iter().filter(|value| !value.is_empty()).map(|value| Key::value(namespace, value)).collect()
+        key.path()
+            .values(object)
+            .iter()
+            .filter(|value| !value.is_empty())
+            .map(|value| Key::value(namespace, value))
+            .collect()
     }
 }
 
@@ -196,7 +201,11 @@ impl AdmissionHook {
 
     fn validate(&self) -> Result<(), String> {
         for rule in &self.rules {
-            if rule.api_groups.is_empty() || rule.api_versions.is_empty() || rule.resources.is_empty() || rule.operations.is_empty() {
+            if rule.api_groups.is_empty()
+                || rule.api_versions.is_empty()
+                || rule.resources.is_empty()
+                || rule.operations.is_empty()
+            {
                 return Err(r#"a rule needs apiGroups ("" for the core group), resources and operations"#.into());
             }
             if let Some(resource) = rule.resources.iter().find(|name| name.contains(|c: char| c.is_ascii_uppercase())) {
@@ -212,7 +221,8 @@ impl AdmissionHook {
 
 impl Reconciler {
     pub fn needs(&self) -> Grants {
-        let reads: &[Verb] = if self.finalizer { &[Verb::Get, Verb::List, Verb::Patch] } else { &[Verb::Get, Verb::List] };
+        let reads: &[Verb] =
+            if self.finalizer { &[Verb::Get, Verb::List, Verb::Patch] } else { &[Verb::Get, Verb::List] };
         let sources = self.sources.iter().map(|source| ResourceGrant::on(&source.kind(), reads));
         let children = self.owns.iter().map(|kind| ResourceGrant::on(kind, &[Verb::Create, Verb::Patch, Verb::Delete]));
         Grants { resources: sources.chain(children).collect(), ..Grants::default() }
@@ -233,7 +243,9 @@ impl Reconciler {
 impl Hooks {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let admission = self.admission.iter().map(|hook| hook.name.as_str());
-        admission.chain(self.reconcile.iter().map(|hook| hook.name.as_str())).chain(self.node.iter().map(|hook| hook.name.as_str()))
+        admission
+            .chain(self.reconcile.iter().map(|hook| hook.name.as_str()))
+            .chain(self.node.iter().map(|hook| hook.name.as_str()))
     }
 
     /// Only the hooks whose `enabled` is as given.
@@ -266,7 +278,9 @@ impl Hooks {
         let mut seen = BTreeSet::new();
         for name in self.names() {
             if !is_dns_label(name) || name.len() > MAX_NAME {
-                return Err(format!("{name:?} is not a hook name; use up to {MAX_NAME} lower-case letters, digits and dashes"));
+                return Err(format!(
+                    "{name:?} is not a hook name; use up to {MAX_NAME} lower-case letters, digits and dashes"
+                ));
             }
             if !seen.insert(name) {
                 return Err(format!("two hooks are named {name}"));
@@ -276,7 +290,10 @@ impl Hooks {
         let reconcile = self.reconcile.iter().map(|hook| (&hook.name, hook.validate()));
         let node = self.node.iter().filter(|hook| hook.interval_seconds == 0);
         let node = node.map(|hook| (&hook.name, Err("intervalSeconds must be at least 1".to_owned())));
-        admission.chain(reconcile).chain(node).try_for_each(|(name, result)| result.map_err(|error| format!("hook {name}: {error}")))
+        admission
+            .chain(reconcile)
+            .chain(node)
+            .try_for_each(|(name, result)| result.map_err(|error| format!("hook {name}: {error}")))
     }
 
     /// The enabled hooks, once `configure` has had its say.

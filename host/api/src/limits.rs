@@ -52,7 +52,9 @@ impl Limits {
         }
         if limits.memory > self.max_memory {
             let (asked, ceiling) = (quantity::show_bytes(limits.memory), quantity::show_bytes(self.max_memory));
-            return Err(format!("limits.memory is {asked}, past the host's {ceiling}; lower it or raise --max-guest-memory"));
+            return Err(format!(
+                "limits.memory is {asked}, past the host's {ceiling}; lower it or raise --max-guest-memory"
+            ));
         }
         if let Some(timeout) = &set.timeout {
             limits.timeout = quantity::duration(timeout).map_err(|error| format!("limits.timeout: {error}"))?;

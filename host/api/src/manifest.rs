@@ -46,9 +46,15 @@ impl Manifest {
     pub fn validate(&self) -> Result<(), String> {
         strict::check_format(&self.api_version, &self.kind, KIND)?;
         if !is_dns_label(&self.name) {
-            return Err(format!("{:?} is not a plugin name; use up to 63 lower-case letters, digits and dashes", self.name));
+            return Err(format!(
+                "{:?} is not a plugin name; use up to 63 lower-case letters, digits and dashes",
+                self.name
+            ));
         }
-        if self.version.is_empty() || self.version.len() > 64 || !self.version.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if self.version.is_empty()
+            || self.version.len() > 64
+            || !self.version.bytes().all(|byte| byte.is_ascii_graphic())
+        {
             return Err(format!("{:.80?} is not a version such as 1.2.0", self.version));
         }
         self.permissions.validate().map_err(|error| format!("permissions: {error}"))?;
@@ -95,7 +101,8 @@ impl Manifest {
         }
         let settings = Value::Object(settings);
         let Some(validator) = self.validator()? else { return Ok(settings) };
-        let problems: Vec<String> = validator.iter_errors(&settings).take(10).map(|error| self.describe(&error)).collect();
+        let problems: Vec<String> =
+            validator.iter_errors(&settings).take(10).map(|error| self.describe(&error)).collect();
         if problems.is_empty() { Ok(settings) } else { Err(problems.join("; ")) }
     }
 
@@ -115,7 +122,9 @@ impl Manifest {
 
 /// Adds only the rules that say something new, so that a manifest can narrow what its hooks imply.
 fn add_uncovered(grants: &mut Grants, mut implied: Grants) {
-    implied.resources.retain(|rule| !grants.missing(&Grants { resources: vec![rule.clone()], ..Grants::default() }).is_empty());
+    implied
+        .resources
+        .retain(|rule| !grants.missing(&Grants { resources: vec![rule.clone()], ..Grants::default() }).is_empty());
     grants.extend(&implied);
 }
 

@@ -57,8 +57,16 @@ impl Ownership {
 impl Owner {
     /// The value of the [`OWNER`] label. It leaves out the key's version, so children outlive a move to another.
     pub fn id(&self) -> String {
-        let group = self.key.api_version.as_deref().map(|version| version.split_once('/').map_or("", |(group, _)| group));
-        digest::short(&json::to_vec(&(&self.plugin, &self.hook, group, &self.key.kind, &self.key.namespace, &self.key.name)))
+        let group =
+            self.key.api_version.as_deref().map(|version| version.split_once('/').map_or("", |(group, _)| group));
+        digest::short(&json::to_vec(&(
+            &self.plugin,
+            &self.hook,
+            group,
+            &self.key.kind,
+            &self.key.namespace,
+            &self.key.name,
+        )))
     }
 
     pub fn field_manager(&self) -> String {
@@ -71,7 +79,12 @@ impl Owner {
         // Anyone who may read a Secret's metadata could test guesses against a hash of its values.
         if child["kind"] == "Secret" {
             for field in ["data", "stringData"] {
-                hashed.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten().for_each(|(_, value)| *value = Value::Null);
+                hashed
+                    .get_mut(field)
+                    .and_then(Value::as_object_mut)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|(_, value)| *value = Value::Null);
             }
         }
         let applied = digest::short(&json::to_vec(&hashed));

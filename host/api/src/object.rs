@@ -123,7 +123,9 @@ impl Target {
 
     pub fn of(object: &Value) -> Result<Self, String> {
         let text = |pointer: &str| object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
-        let required = |pointer: &str| text(pointer).ok_or_else(|| format!("the object has no {}", pointer[1..].replace('/', ".")));
+        let required = |pointer: &str| {
+            text(pointer).ok_or_else(|| format!("the object has no {}", pointer[1..].replace('/', ".")))
+        };
         let kind = Kind::new(required("/apiVersion")?, required("/kind")?);
         Ok(Self::new(&kind, text("/metadata/namespace"), required("/metadata/name")?))
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 /// A quantity such as `500m` or `1.5Gi` in billionths, rounded up as the API server does.
 pub fn nanos(text: &str) -> Option<i128> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let (number, suffix) = unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+    let (number, suffix) =
+        unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
     let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|unit| *unit == suffix);
@@ -17,7 +18,8 @@ pub fn nanos(text: &str) -> Option<i128> {
     };
     let exponent = exponent - i32::try_from(fraction.len()).ok()?;
     let (scaled, power) = (digits.checked_mul(factor)?, 10_u128.checked_pow(exponent.unsigned_abs())?);
-    let magnitude = i128::try_from(if exponent < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? }).ok()?;
+    let magnitude =
+        i128::try_from(if exponent < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? }).ok()?;
     Some(if text.starts_with('-') { -magnitude } else { magnitude })
 }
 
@@ -45,7 +47,9 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 /// A size in the largest binary unit that divides it.
 pub fn show_bytes(bytes: u64) -> String {
-    let unit = [(30, "Gi"), (20, "Mi"), (10, "Ki")].into_iter().find(|(shift, _)| bytes > 0 && bytes.trailing_zeros() >= *shift);
+    let unit = [(30, "Gi"), (20, "Mi"), (10, "Ki")]
+        .into_iter()
+        .find(|(shift, _)| bytes > 0 && bytes.trailing_zeros() >= *shift);
     unit.map_or_else(|| format!("{bytes} bytes"), |(shift, name)| format!("{}{name}", bytes >> shift))
 }
 
@@ -55,7 +59,9 @@ mod tests {
 
     #[test]
     fn spellings_of_one_amount_are_equal() {
-        for (a, b) in [("0.5", "500m"), ("1.5Gi", "1536Mi"), ("1e3", "1k"), ("1E", "1e18"), ("0.1n", "1n"), ("-.5", "-500m")] {
+        for (a, b) in
+            [("0.5", "500m"), ("1.5Gi", "1536Mi"), ("1e3", "1k"), ("1E", "1e18"), ("0.1n", "1n"), ("-.5", "-500m")]
+        {
             assert_eq!(nanos(a).unwrap(), nanos(b).unwrap(), "{a}");
         }
         assert_eq!(bytes("64Mi"), Ok(64 << 20));

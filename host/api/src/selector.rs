@@ -49,7 +49,10 @@ fn is_label_value(text: &str) -> bool {
 
 pub fn is_label_name(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').unwrap_or(("x", text));
-    prefix.len() <= 253 && prefix.split('.').all(crate::object::is_dns_label) && !name.is_empty() && is_label_value(name)
+    prefix.len() <= 253
+        && prefix.split('.').all(crate::object::is_dns_label)
+        && !name.is_empty()
+        && is_label_value(name)
 }
 
 impl Selector {

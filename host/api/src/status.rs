@@ -103,6 +103,9 @@ impl Status {
     }
 
     pub fn finalized_kinds(&self) -> impl Iterator<Item = Kind> + '_ {
-        self.finalized_kinds.iter().filter_map(|text| text.split_once(' ')).map(|(version, kind)| Kind::new(version, kind))
+        self.finalized_kinds
+            .iter()
+            .filter_map(|text| text.split_once(' '))
+            .map(|(version, kind)| Kind::new(version, kind))
     }
 }

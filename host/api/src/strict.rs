@@ -41,7 +41,9 @@ impl From<serde_path_to_error::Error<serde_json::Error>> for Error {
         let message = error.inner().to_string();
         // serde words these as "unknown field `a`, expected one of `b`, `c`", and offers no other form.
         let mut quoted = message.split('`').skip(1).step_by(2);
-        let what = [("unknown field", "field"), ("unknown variant", "value")].into_iter().find(|(start, _)| message.starts_with(start));
+        let what = [("unknown field", "field"), ("unknown variant", "value")]
+            .into_iter()
+            .find(|(start, _)| message.starts_with(start));
         let message = match (what, quoted.next()) {
             (Some((_, what)), Some(name)) => unknown(what, name, &quoted.collect::<Vec<_>>()),
             _ => message.clone(),
@@ -81,7 +83,10 @@ pub fn check_format(api_version: &str, kind: &str, expected_kind: &str) -> Resul
         return Err(format!("its kind is {kind:.80?}, where {expected_kind} was expected"));
     }
     if api_version != crate::API_VERSION {
-        return Err(format!("its apiVersion is {api_version:.80?}; this version of Davit reads {}", crate::API_VERSION));
+        return Err(format!(
+            "its apiVersion is {api_version:.80?}; this version of Davit reads {}",
+            crate::API_VERSION
+        ));
     }
     Ok(())
 }

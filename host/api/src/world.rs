@@ -52,7 +52,12 @@ pub trait World: Send + Sync {
     }
 
     /// Sends a request. Each redirect must pass `policy` again, which also names the headers to fill.
-    async fn http(&self, _request: &http::Request, _body: Bytes, _policy: &Policy) -> Result<http::Response, ReadError> {
+    async fn http(
+        &self,
+        _request: &http::Request,
+        _body: Bytes,
+        _policy: &Policy,
+    ) -> Result<http::Response, ReadError> {
         Err(ReadError::Unavailable("HTTP requests cannot be sent from here".into()))
     }
 }

@@ -55,7 +55,11 @@ impl Document {
         let documents: Vec<Spanned<Lines>> =
             serde_saphyr::from_multiple_with_options(&self.source.text, options()).unwrap_or_default();
         let file = Lines(documents.into_iter().enumerate().map(|(index, lines)| Line::of(index, lines)).collect());
-        Error { file: self.source.file.clone(), line: file.find(self.place.iter().chain(path)), message: message.to_string() }
+        Error {
+            file: self.source.file.clone(),
+            line: file.find(self.place.iter().chain(path)),
+            message: message.to_string(),
+        }
     }
 
     fn flatten_into(mut self, documents: &mut Vec<Self>) {
@@ -91,7 +95,10 @@ fn options() -> serde_saphyr::Options {
 fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = rest.as_chunks::<2>();
-        char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>().ok().filter(|_| odd.is_empty())
+        char::decode_utf16(pairs.iter().copied().map(unit))
+            .collect::<Result<String, _>>()
+            .ok()
+            .filter(|_| odd.is_empty())
     };
     match bytes {
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
@@ -105,7 +112,8 @@ pub fn documents(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
     let error = |line, message| Error { file: file.to_owned(), line, message };
     let text = decode(bytes).ok_or_else(|| error(None, "it is not text; save it as UTF-8".to_owned()))?;
     // One JSON object after another is not YAML, but kubectl reads it.
-    let json = text.trim_start().starts_with('{').then(|| serde_json::Deserializer::from_str(&text).into_iter().collect());
+    let json =
+        text.trim_start().starts_with('{').then(|| serde_json::Deserializer::from_str(&text).into_iter().collect());
     let values: Vec<Value> = match json {
         Some(Ok(values)) => values,
         _ => serde_saphyr::from_multiple_with_options(&text, options())
@@ -180,7 +188,15 @@ impl<'de> Visitor<'de> for Lines {
         f.write_str("any value")
     }
 
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str), visit_unit(), visit_none());
+    scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str),
+        visit_unit(),
+        visit_none()
+    );
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<Self, A::Error> {
         while let Some(element) = elements.next_element()? {
@@ -223,7 +239,10 @@ mod tests {
     #[test]
     fn scalars_mean_what_they_mean_to_kubectl() {
         let read = values(b"a: yes\nb: 'no'\nc: 0644\n8080: ~\nd: 1.10\ne: 2026-01-01T00:00:00Z");
-        assert_eq!(read, [json!({"a": true, "b": "no", "c": 420, "8080": null, "d": 1.1, "e": "2026-01-01T00:00:00Z"})]);
+        assert_eq!(
+            read,
+            [json!({"a": true, "b": "no", "c": 420, "8080": null, "d": 1.1, "e": "2026-01-01T00:00:00Z"})]
+        );
     }
 
     #[test]

@@ -37,7 +37,9 @@ impl Grants {
     }
 
     fn lacking_resources(&self, wanted: &ResourceGrant, may_narrow: bool, lines: &mut Vec<String>) {
-        let within = |listed: &[String], value: Option<&String>| listed.is_empty() || value.is_some_and(|value| listed.contains(value));
+        let within = |listed: &[String], value: Option<&String>| {
+            listed.is_empty() || value.is_some_and(|value| listed.contains(value))
+        };
         let kinds = wanted.api_groups.iter().flat_map(|group| wanted.kinds.iter().map(move |kind| (group, kind)));
         for ((group, kind), verb) in kinds.flat_map(|kind| wanted.verbs.iter().map(move |verb| (kind, *verb))) {
             for namespace in each_or_any(&wanted.namespaces) {
@@ -49,8 +51,16 @@ impl Grants {
                     });
                     if !granted {
                         let subresource = wanted.subresource.map(|subresource| format!("/{subresource}"));
-                        let details = [subresource, name.map(|name| format!(" named {name}")), namespace.map(|n| format!(" in {n}"))];
-                        lines.push(format!("{verb} {}{}", qualified(group, kind), details.into_iter().flatten().collect::<String>()));
+                        let details = [
+                            subresource,
+                            name.map(|name| format!(" named {name}")),
+                            namespace.map(|n| format!(" in {n}")),
+                        ];
+                        lines.push(format!(
+                            "{verb} {}{}",
+                            qualified(group, kind),
+                            details.into_iter().flatten().collect::<String>()
+                        ));
                     }
                 }
             }
@@ -62,7 +72,11 @@ impl Grants {
             for pattern in &wanted.resources {
                 let (resource, subresource) = split_resource(pattern);
                 for operation in wanted.operations.iter().flat_map(|operation| operation.each()) {
-                    if !self.admission.iter().any(|rule| rule.covers(group, resource, subresource, operation, wanted.mutate)) {
+                    if !self
+                        .admission
+                        .iter()
+                        .any(|rule| rule.covers(group, resource, subresource, operation, wanted.mutate))
+                    {
                         let action = if wanted.mutate { "mutate" } else { "validate" };
                         lines.push(format!("{action} {operation} of {}", qualified(group, pattern)));
                     }
@@ -79,7 +93,9 @@ impl Grants {
         if wanted.usage && !granted.usage {
             lines.push("read node usage".to_owned());
         }
-        if !may_narrow && granted.pod_selector.requirements().any(|kept| wanted.pod_selector.requirements().all(|r| r != kept)) {
+        if !may_narrow
+            && granted.pod_selector.requirements().any(|kept| wanted.pod_selector.requirements().all(|r| r != kept))
+        {
             lines.push(format!("reach pods outside {}", granted.pod_selector));
         }
         let controls = wanted.controls.iter().filter(|control| !granted.controls.contains(control));

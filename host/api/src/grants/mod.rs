@@ -201,12 +201,18 @@ pub fn split_resource(pattern: &str) -> (&str, &str) {
 
 impl ResourceGrant {
     pub fn on(kind: &Kind, verbs: &[Verb]) -> Self {
-        Self { api_groups: vec![kind.group().into()], kinds: vec![kind.kind.clone()], verbs: verbs.into(), ..Self::default() }
+        Self {
+            api_groups: vec![kind.group().into()],
+            kinds: vec![kind.kind.clone()],
+            verbs: verbs.into(),
+            ..Self::default()
+        }
     }
 
     pub fn covers_kind(&self, group: &str, kind: &str) -> bool {
         let is_secret = group.is_empty() && kind == "Secret";
-        lists(&self.api_groups, group) && self.kinds.iter().any(|listed| listed == kind || (listed == "*" && !is_secret))
+        lists(&self.api_groups, group)
+            && self.kinds.iter().any(|listed| listed == kind || (listed == "*" && !is_secret))
     }
 
     pub(crate) fn covers(&self, verb: Verb, group: &str, kind: &str, subresource: Option<Subresource>) -> bool {
@@ -215,7 +221,14 @@ impl ResourceGrant {
 }
 
 impl AdmissionGrant {
-    pub(crate) fn covers(&self, group: &str, resource: &str, subresource: &str, operation: Operation, mutate: bool) -> bool {
+    pub(crate) fn covers(
+        &self,
+        group: &str,
+        resource: &str,
+        subresource: &str,
+        operation: Operation,
+        mutate: bool,
+    ) -> bool {
         (self.mutate || !mutate)
             && lists(&self.api_groups, group)
             && lists_resource(&self.resources, resource, subresource)
@@ -243,7 +256,10 @@ impl Grants {
                 node.usage |= more.usage;
                 extend_unique(&mut node.controls, &more.controls);
                 extend_unique(&mut node.status_keys, &more.status_keys);
-                extend_unique(&mut node.pod_selector.match_expressions, &more.pod_selector.requirements().collect::<Vec<_>>());
+                extend_unique(
+                    &mut node.pod_selector.match_expressions,
+                    &more.pod_selector.requirements().collect::<Vec<_>>(),
+                );
             }
             (node @ None, more) => node.clone_from(more),
             (Some(_), None) => {}
@@ -261,9 +277,14 @@ impl Grants {
             rule.namespaces.iter().try_for_each(|namespace| crate::object::validate_namespace(Some(namespace)))?;
         }
         if let Some(rule) = self.http.iter().find(|rule| rule.host.is_empty() || rule.host.contains(['/', '*', '@'])) {
-            return Err(format!("{:?} is not a host; write it like api.example.com or api.example.com:8443", rule.host));
+            return Err(format!(
+                "{:?} is not a host; write it like api.example.com or api.example.com:8443",
+                rule.host
+            ));
         }
-        if let Some(method) = self.http.iter().flat_map(|rule| &rule.methods).find(|m| !m.bytes().all(|b| b.is_ascii_uppercase())) {
+        if let Some(method) =
+            self.http.iter().flat_map(|rule| &rule.methods).find(|m| !m.bytes().all(|b| b.is_ascii_uppercase()))
+        {
             return Err(format!("{method:?} is not an HTTP method; write it like GET"));
         }
         self.node.iter().try_for_each(|node| node.pod_selector.validate())

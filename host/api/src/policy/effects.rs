@@ -42,7 +42,9 @@ fn written_metadata(operation: &PatchOperation) -> Result<Value, Forbidden> {
         PatchOperation::Replace(replace) => replace.value.clone(),
         PatchOperation::Remove(_) => Value::Null,
         PatchOperation::Move(moved) if touches(moved.from.as_str()) => return Err(unchecked()),
-        PatchOperation::Move(_) | PatchOperation::Copy(_) if touches(operation.path().as_str()) => return Err(unchecked()),
+        PatchOperation::Move(_) | PatchOperation::Copy(_) if touches(operation.path().as_str()) => {
+            return Err(unchecked());
+        }
         _ => return Ok(Value::Null),
     };
     let mut nested = tokens.iter().take(4).enumerate().rev().fold(value, |inner, (depth, token)| {
@@ -105,7 +107,9 @@ impl Policy {
     /// Checks what a mutating hook made of an object.
     pub fn check_mutation(&self, review: &Review, before: &Value, after: &Value) -> Result<(), Forbidden> {
         self.check(Action::Admit { review, mutate: true })?;
-        for pointer in ["/apiVersion", "/kind", "/metadata/name", "/metadata/generateName", "/metadata/namespace", "/metadata/uid"] {
+        for pointer in
+            ["/apiVersion", "/kind", "/metadata/name", "/metadata/generateName", "/metadata/namespace", "/metadata/uid"]
+        {
             if before.pointer(pointer) != after.pointer(pointer) {
                 return Err(Forbidden(format!("a patch may not change {pointer}")));
             }
@@ -138,9 +142,12 @@ impl Policy {
     fn check_owners(&self, target: &Target, references: &Value) -> Result<(), Forbidden> {
         let explain = |what: &'static str| move |Forbidden(cause)| Forbidden(format!("{cause}, which {what} needs"));
         self.check_verbs(&[Verb::Delete], target, None).map_err(explain("setting ownerReferences"))?;
-        for reference in references.as_array().into_iter().flatten().filter(|reference| reference["blockOwnerDeletion"] == true) {
+        for reference in
+            references.as_array().into_iter().flatten().filter(|reference| reference["blockOwnerDeletion"] == true)
+        {
             let text = |field: &str| reference[field].as_str().unwrap_or_default();
-            let owner = Target::new(&Kind::new(text("apiVersion"), text("kind")), target.namespace.as_deref(), text("name"));
+            let owner =
+                Target::new(&Kind::new(text("apiVersion"), text("kind")), target.namespace.as_deref(), text("name"));
             self.check_verbs(&[Verb::Patch], &owner, None).map_err(explain("blockOwnerDeletion"))?;
         }
         Ok(())
@@ -149,7 +156,8 @@ impl Policy {
     /// Checks that a patch leaves the host's marks and finalizers as they are, which only the patched object can show.
     pub fn check_patched(before: &Value, after: &Value) -> Result<(), Forbidden> {
         let (before, after) = (&before["metadata"], &after["metadata"]);
-        if reserved_marks(before) == reserved_marks(after) && reserved_finalizers(before) == reserved_finalizers(after) {
+        if reserved_marks(before) == reserved_marks(after) && reserved_finalizers(before) == reserved_finalizers(after)
+        {
             return Ok(());
         }
         Err(reserved("a davit.dev/ mark"))

@@ -35,16 +35,37 @@ pub struct Policy {
 #[derive(Clone, Copy, Debug)]
 pub enum Action<'a> {
     /// A verb on one object. With no name: on any object in the namespace.
-    Resource { verb: Verb, kind: &'a Kind, subresource: Option<Subresource>, namespace: Option<&'a str>, name: Option<&'a str> },
+    Resource {
+        verb: Verb,
+        kind: &'a Kind,
+        subresource: Option<Subresource>,
+        namespace: Option<&'a str>,
+        name: Option<&'a str>,
+    },
     /// See a request, and perhaps change its object.
-    Admit { review: &'a Review, mutate: bool },
-    Event { namespace: Option<&'a str> },
+    Admit {
+        review: &'a Review,
+        mutate: bool,
+    },
+    Event {
+        namespace: Option<&'a str>,
+    },
     NodeName,
-    NodeUsage { pod: Option<&'a node::Pod> },
+    NodeUsage {
+        pod: Option<&'a node::Pod>,
+    },
     /// With no pod: on any pod at all.
-    NodeControl { control: Control, pod: Option<&'a node::Pod> },
-    NodeStatus { key: &'a str },
-    Http { method: &'a str, url: &'a Url },
+    NodeControl {
+        control: Control,
+        pod: Option<&'a node::Pod>,
+    },
+    NodeStatus {
+        key: &'a str,
+    },
+    Http {
+        method: &'a str,
+        url: &'a Url,
+    },
 }
 
 impl<'a> Action<'a> {
@@ -118,10 +139,14 @@ impl Policy {
                 self.check_pod(pod, true)
             }
             Action::NodeStatus { key } => {
-                require(self.node()?.status_keys.iter().any(|granted| granted == key), || format!("advertise {key:.80} on nodes"))?;
+                require(self.node()?.status_keys.iter().any(|granted| granted == key), || {
+                    format!("advertise {key:.80} on nodes")
+                })?;
                 match key.contains('/') {
                     true => Ok(()),
-                    false => Err(Forbidden(format!("{key} is the kubelet's own; a plugin advertises only extended resources"))),
+                    false => Err(Forbidden(format!(
+                        "{key} is the kubelet's own; a plugin advertises only extended resources"
+                    ))),
                 }
             }
             Action::Http { method, url } => require(self.http_grant(method, url).is_some(), || {
@@ -135,7 +160,8 @@ impl Policy {
         let host = url.host_str()?;
         let with_port = format!("{host}:{}", url.port_or_known_default()?);
         self.grants.http.iter().find(|grant| {
-            (grant.host.eq_ignore_ascii_case(&with_port) || (url.port().is_none() && grant.host.eq_ignore_ascii_case(host)))
+            (grant.host.eq_ignore_ascii_case(&with_port)
+                || (url.port().is_none() && grant.host.eq_ignore_ascii_case(host)))
                 && (url.scheme() == "https" || (url.scheme() == "http" && grant.plain_http))
                 && grant.methods.iter().any(|granted| granted == method)
         })
@@ -202,8 +228,13 @@ impl Policy {
         namespace: Option<&str>,
         name: Option<&str>,
     ) -> Result<(), Forbidden> {
-        kind.validate().and(validate_namespace(namespace)).and(name.map_or(Ok(()), validate_name)).map_err(Forbidden)?;
-        let within = |listed: &[String], value: Option<&str>| listed.is_empty() || listed.iter().any(|one| Some(one.as_str()) == value);
+        kind.validate()
+            .and(validate_namespace(namespace))
+            .and(name.map_or(Ok(()), validate_name))
+            .map_err(Forbidden)?;
+        let within = |listed: &[String], value: Option<&str>| {
+            listed.is_empty() || listed.iter().any(|one| Some(one.as_str()) == value)
+        };
         // A list across namespaces passes on any grant, and shows only what is within `list_reach`.
         let across = verb == Verb::List && namespace.is_none() && name.is_none();
         let granted = self.grants.resources.iter().any(|rule| {
@@ -212,11 +243,19 @@ impl Policy {
                 && within(&rule.names, name.filter(|_| verb != Verb::List))
         });
         require(granted, || {
-            let details = [subresource.map(|s| format!("/{s}")), name.map(|n| format!(" {n}")), namespace.map(|n| format!(" in {n}"))];
+            let details = [
+                subresource.map(|s| format!("/{s}")),
+                name.map(|n| format!(" {n}")),
+                namespace.map(|n| format!(" in {n}")),
+            ];
             format!("{verb} {}{}", kind.kind, details.into_iter().flatten().collect::<String>())
         })?;
         if verb.writes() && protected::is_hosts(kind.group(), &kind.usual_plural(), name.unwrap_or_default()) {
-            return Err(Forbidden(format!("{} {} is the host's own, which no plugin may change", kind.kind, name.unwrap_or_default())));
+            return Err(Forbidden(format!(
+                "{} {} is the host's own, which no plugin may change",
+                kind.kind,
+                name.unwrap_or_default()
+            )));
         }
         let home = if kind.is_core("Namespace") { name } else { namespace };
         self.check_namespace(home, verb.writes())
@@ -224,7 +263,8 @@ impl Policy {
 
     fn check_admit(&self, review: &Review, mutate: bool) -> Result<(), Forbidden> {
         let Review { group, resource, subresource, operation, name, .. } = review;
-        let granted = self.grants.admission.iter().any(|rule| rule.covers(group, resource, subresource, *operation, mutate));
+        let granted =
+            self.grants.admission.iter().any(|rule| rule.covers(group, resource, subresource, *operation, mutate));
         require(granted, || format!("{} {operation} of {resource}", if mutate { "mutate" } else { "validate" }))?;
         if protected::is_hosts(group, resource, name) {
             return Err(Forbidden(format!("{resource} {name} is the host's own, which no hook intercepts")));
@@ -239,7 +279,9 @@ impl Policy {
 
     fn check_pod(&self, pod: Option<&node::Pod>, acts: bool) -> Result<(), Forbidden> {
         let Some(pod) = pod else { return Ok(()) };
-        require(self.node()?.pod_selector.matches(|label| pod.labels.get(label)), || "reach pods outside its podSelector".into())?;
+        require(self.node()?.pod_selector.matches(|label| pod.labels.get(label)), || {
+            "reach pods outside its podSelector".into()
+        })?;
         self.check_namespace(Some(&pod.namespace), acts)
     }
 }

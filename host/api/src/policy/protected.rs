@@ -35,7 +35,10 @@ pub fn is_hosts(group: &str, resource: &str, name: &str) -> bool {
 }
 
 fn hosts_condition() -> String {
-    let resources: Vec<_> = HOSTS_RESOURCES.iter().flat_map(|(group, names)| names.iter().map(move |name| format!("{group}/{name}"))).collect();
+    let resources: Vec<_> = HOSTS_RESOURCES
+        .iter()
+        .flat_map(|(group, names)| names.iter().map(move |name| format!("{group}/{name}")))
+        .collect();
     format!(
         "request.resource.group != '{}' && !((request.resource.group + '/' + request.resource.resource) in {resources:?} \
          && has(request.name) && (request.name in ['davit', '{CRD_NAME}'] || request.name.startsWith('davit-')))",
@@ -46,20 +49,25 @@ fn hosts_condition() -> String {
 /// Whether a rule reaches a vital resource, and if so whether it does so by name.
 fn reach(rule: &Rule, group: &str, resource: &str) -> Option<bool> {
     let mains = || rule.resources.iter().map(|pattern| split_resource(pattern).0);
-    let reaches = lists(&rule.api_groups, group) && mains().any(|main| main == "*" || resource == "*" || main == resource);
-    let names = rule.api_groups.iter().any(|listed| listed == group) && mains().any(|main| main != "*" && (resource == "*" || main == resource));
+    let reaches =
+        lists(&rule.api_groups, group) && mains().any(|main| main == "*" || resource == "*" || main == resource);
+    let names = rule.api_groups.iter().any(|listed| listed == group)
+        && mains().any(|main| main != "*" && (resource == "*" || main == resource));
     reaches.then_some(names)
 }
 
 /// The vital resources that this hook reaches only through a wildcard.
 fn skipped(hook: &AdmissionHook) -> impl Iterator<Item = (&'static str, &'static str)> + '_ {
-    VITAL.into_iter().filter(|(group, resource)| hook.rules.iter().filter_map(|rule| reach(rule, group, resource)).max() == Some(false))
+    VITAL.into_iter().filter(|(group, resource)| {
+        hook.rules.iter().filter_map(|rule| reach(rule, group, resource)).max() == Some(false)
+    })
 }
 
 /// Whether the hook is for this request: a rule matches it, and it is not a vital one that only a wildcard reaches.
 pub fn intercepts(hook: &AdmissionHook, review: &Review) -> bool {
     hook.rules.iter().any(|rule| rule.matches(&review.group, &review.resource, &review.subresource, review.operation))
-        && !skipped(hook).any(|(group, resource)| group == review.group && (resource == "*" || resource == review.resource))
+        && !skipped(hook)
+            .any(|(group, resource)| group == review.group && (resource == "*" || resource == review.resource))
 }
 
 /// The conditions that keep this hook's registration away from all of the above. Most hooks need none.
@@ -76,7 +84,8 @@ pub fn match_conditions(hook: &AdmissionHook) -> Vec<MatchCondition> {
         })
         .collect();
     if !vital.is_empty() {
-        conditions.push(MatchCondition { name: "davit.dev/spare-control-plane".to_owned(), expression: vital.join(" && ") });
+        conditions
+            .push(MatchCondition { name: "davit.dev/spare-control-plane".to_owned(), expression: vital.join(" && ") });
     }
     conditions
 }

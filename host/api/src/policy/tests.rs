@@ -87,11 +87,14 @@ fn a_patch_cannot_forge_marks_or_delete_through_an_owner() {
 
 #[test]
 fn http_needs_the_same_host_port_method_and_scheme() {
-    let policy = Policy::new(serde_json::from_value(json!({"http": [{"host": "a.example", "methods": ["GET"]}]})).unwrap());
+    let policy =
+        Policy::new(serde_json::from_value(json!({"http": [{"host": "a.example", "methods": ["GET"]}]})).unwrap());
     let sends = |method, url: &str| policy.check(Action::Http { method, url: &url.parse().unwrap() }).is_ok();
     assert!(sends("GET", "https://A.example:443/x"));
     assert!(!sends("POST", "https://a.example/"));
-    for url in ["http://a.example/", "https://a.example:8443/", "https://a.example@b.example/", "https://a.example.b.example/"] {
+    for url in
+        ["http://a.example/", "https://a.example:8443/", "https://a.example@b.example/", "https://a.example.b.example/"]
+    {
         assert!(!sends("GET", url), "{url}");
     }
 }
