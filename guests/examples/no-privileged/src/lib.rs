@@ -18,37 +18,31 @@ struct Spec {
     ephemeral_containers: Option<Vec<Container>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
 struct Container {
     name: String,
+    image: Option<String>,
     security_context: Option<SecurityContext>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 struct SecurityContext {
     privileged: Option<bool>,
 }
 
 fn admit(_hook: &str) -> Result<()> {
-    let mut names = privileged(input::object(&[])?);
-    if !names.is_empty() {
-        // A pod from before the plugin must still be able to lose its finalizers.
-        let before = privileged(input::old_object(&[])?);
-        names.retain(|name| !before.contains(name));
-    }
-    if !names.is_empty() {
+    let containers = privileged(input::object(&[])?);
+    // A pod from before the plugin may still change in other ways, or it could never lose its finalizers.
+    if !containers.is_empty() && containers != privileged(input::old_object(&[])?) {
+        let names: Vec<_> = containers.into_iter().map(|container| container.name).collect();
         verdict::deny(&format!("privileged containers are not allowed: {}", names.join(", ")));
     }
     Ok(())
 }
 
-fn privileged(pod: Option<Pod>) -> Vec<String> {
-    let lists =
-        pod.and_then(|pod| pod.spec).map(|spec| [spec.containers, spec.init_containers, spec.ephemeral_containers]);
-    let containers = lists.unwrap_or_default().into_iter().flatten().flatten();
-    containers
-        .filter(|container| container.security_context.as_ref().is_some_and(|context| context.privileged == Some(true)))
-        .map(|container| container.name)
-        .collect()
+fn privileged(pod: Option<Pod>) -> Vec<Container> {
+    let Some(Pod { spec: Some(spec) }) = pod else { return Vec::new() };
+    let all = [spec.containers, spec.init_containers, spec.ephemeral_containers].into_iter().flatten().flatten();
+    all.filter(|container| container.security_context == Some(SecurityContext { privileged: Some(true) })).collect()
 }

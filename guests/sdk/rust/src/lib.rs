@@ -49,7 +49,7 @@ pub mod views;
 pub use clock::Timestamp;
 pub use error::{Error, ErrorKind, Result};
 pub use object::{Kind, Labels, Metadata, Object, OwnerReference, Target, Unread};
-pub use patch::{Patch, pointer};
+pub use patch::{Patch, merge_patch_between, pointer};
 pub use quantity::Quantity;
 pub use selector::{Operator, Requirement, Selector};
 pub use serde_json::{Value, json};

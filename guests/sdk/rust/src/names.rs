@@ -34,6 +34,12 @@ pub fn generate(readable: &str, identity: &[&str]) -> String {
     name
 }
 
+/// Whether `name` ends as those of [`generate`] do.
+pub fn is_generated(name: &str) -> bool {
+    let is_hash = |end: &str| end.len() == HASH_LENGTH && end.bytes().all(|byte| HASH_ALPHABET.contains(&byte));
+    name.rsplit_once('-').is_some_and(|(_, end)| is_hash(end))
+}
+
 /// `name` itself if it is a DNS label that starts with a letter, and otherwise one generated from it.
 pub fn fit(name: &str) -> String {
     let fits = is_dns_label(name) && name.starts_with(|first: char| first.is_ascii_lowercase());

@@ -44,6 +44,16 @@ impl Patch {
     }
 }
 
+/// The JSON merge patch (RFC 7386) that turns `before` into `after`. It cannot set a field to `null`.
+pub fn merge_patch_between(before: &Value, after: &Value) -> Value {
+    let (Value::Object(before), Value::Object(after)) = (before, after) else { return after.clone() };
+    let removed = before.keys().filter(|key| !after.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = after.iter().filter(|(key, value)| before.get(*key) != Some(value));
+    let changed =
+        changed.map(|(key, value)| (key.clone(), merge_patch_between(before.get(key).unwrap_or(&Value::Null), value)));
+    removed.chain(changed).collect()
+}
+
 /// Joins keys into a JSON pointer.
 ///
 /// ```

@@ -10,6 +10,7 @@
 //! # Ok(running) }
 //! ```
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Not;
 
@@ -20,13 +21,13 @@ use crate::json::{decode, encode};
 use crate::{Kind, Result, Selector, Target, sys};
 
 /// Reads one object. The namespace of a cluster-scoped object is empty.
-pub fn get<'a>(kind: &'a Kind, namespace: &'a str, name: &'a str) -> Get<'a> {
-    Get { api_version: &kind.api_version, kind: &kind.kind, namespace, name, fields: &[], live: false }
+pub fn get<'a>(kind: &Kind, namespace: &'a str, name: &'a str) -> Get<'a> {
+    Get { api_version: kind.api_version.clone(), kind: kind.kind.clone(), namespace, name, fields: &[], live: false }
 }
 
 /// Lists a kind, in every namespace that the plugin may see unless narrowed, ordered by namespace and name.
-pub fn list(kind: &Kind) -> List<'_> {
-    List { api_version: &kind.api_version, kind: &kind.kind, ..List::default() }
+pub fn list<'a>(kind: &Kind) -> List<'a> {
+    List { api_version: kind.api_version.clone(), kind: kind.kind.clone(), ..List::default() }
 }
 
 /// The kinds that the cluster serves and the plugin may read.
@@ -62,11 +63,11 @@ pub struct ServedKind {
 }
 
 #[must_use = "nothing is read until `fetch`"]
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Get<'a> {
-    api_version: &'a str,
-    kind: &'a str,
+    api_version: Cow<'static, str>,
+    kind: Cow<'static, str>,
     #[serde(skip_serializing_if = "str::is_empty")]
     namespace: &'a str,
     name: &'a str,
@@ -89,7 +90,7 @@ impl<'a> Get<'a> {
 
     /// `None` means that the object does not exist.
     pub fn fetch<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        sys::reads::get(&encode(self))?.map(|bytes| decode(self.kind, &bytes)).transpose()
+        sys::reads::get(&encode(self))?.map(|bytes| decode(&self.kind, &bytes)).transpose()
     }
 }
 
@@ -97,8 +98,8 @@ impl<'a> Get<'a> {
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct List<'a> {
-    api_version: &'a str,
-    kind: &'a str,
+    api_version: Cow<'static, str>,
+    kind: Cow<'static, str>,
     #[serde(skip_serializing_if = "str::is_empty")]
     namespace: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -180,7 +181,7 @@ impl<'a> List<'a> {
     }
 
     fn page<T: DeserializeOwned>(&self) -> Result<Page<T>> {
-        decode(self.kind, &sys::reads::list(&encode(self))?)
+        decode(&self.kind, &sys::reads::list(&encode(self))?)
     }
 }
 

@@ -1,0 +1,76 @@
+apiVersion: davit.dev/v1alpha1
+kind: PluginManifest
+name: podgroup-owner
+version: 0.1.0
+description: Gives pods a Volcano PodGroup that has the right owner and is released when they finish.
+settingsSchema:
+  type: object
+  additionalProperties: false
+  properties:
+    schedulerNames:
+      description: Pods of these schedulers are given a group.
+      type: array
+      minItems: 1
+      items: {type: string, minLength: 1}
+      default: [volcano]
+    releaseAfterSeconds:
+      description: How long a group outlives its last unfinished pod.
+      type: integer
+      minimum: 0
+      default: 10
+    rules: &rules
+      description: Which owner of a pod gets the group. By default Deployment 0, batch Job 0 and Argo Workflow -1.
+      type: array
+      items:
+        type: object
+        additionalProperties: false
+        required: [kind]
+        properties:
+          apiVersion: &version {description: Only its group counts., type: string, minLength: 1}
+          apiversion: *version
+          kind: {description: In any case., type: string, minLength: 1}
+          adjustLevel: &level {description: "0 is that owner, and -1 the one below it.", type: integer, maximum: 0}
+          adjust-level: *level
+    podgroup-level-rules: {<<: *rules, description: Another name for rules.}
+    podgroupLevel: {<<: *rules, description: Another name for rules.}
+    sweepLeakedAfterSeconds:
+      description: If set, Volcano's own podgroup-UID groups are deleted once no unfinished pod has named them this long.
+      type: integer
+      minimum: 1
+    ignorePodValidationWebhook:
+      description: Link pods even while Volcano's /pods/validate webhook is registered. Safe from Volcano 1.12 on.
+      type: boolean
+      default: false
+permissions:
+  resources:
+    - {apiGroups: [scheduling.volcano.sh], kinds: [PodGroup], verbs: [get, list, create, patch, delete]}
+    - {apiGroups: [apps], kinds: [DaemonSet, Deployment, ReplicaSet, StatefulSet], verbs: [get]}
+    - {apiGroups: [batch], kinds: [CronJob, Job], verbs: [get]}
+    - {apiGroups: [admissionregistration.k8s.io], kinds: [ValidatingWebhookConfiguration], verbs: [list]}
+  events: true
+optionalPermissions:
+  resources:
+    - {apiGroups: [argoproj.io], kinds: [CronWorkflow, Workflow], verbs: [get]}
+cache:
+  - {apiVersion: v1, kind: Pod}
+  - {apiVersion: apps/v1, kind: ReplicaSet}
+  - {apiVersion: apps/v1, kind: Deployment}
+  - {apiVersion: batch/v1, kind: Job}
+hooks:
+  admission:
+    - name: pods
+      mutating: true
+      rules:
+        - {apiGroups: [""], resources: [pods], operations: [CREATE]}
+      failurePolicy: Ignore
+      # Another webhook may be the one that sets the scheduler's name.
+      reinvocationPolicy: IfNeeded
+  reconcile:
+    - name: groups
+      for:
+        - apiVersion: v1
+          kind: Pod
+          key: {annotation: scheduling.k8s.io/group-name}
+        - apiVersion: scheduling.volcano.sh/v1beta1
+          kind: PodGroup
+          key: {field: metadata.name}

@@ -1,0 +1,93 @@
+//! The chain of controllers above a pod, for owners of any kind.
+
+use davit_sdk::reads::ServedKind;
+use davit_sdk::{ErrorKind, Kind, Metadata, Object, OwnerReference, Result, reads};
+
+use crate::settings::Rule;
+
+const MIN_MEMBER: &str = "scheduling.volcano.sh/group-min-member";
+/// Bounds the reads of one call. Real chains have up to four links.
+const LONGEST_CHAIN: usize = 32;
+
+pub struct Owner {
+    pub reference: OwnerReference,
+    pub found: Found,
+}
+
+pub enum Found {
+    Present(Box<Metadata>),
+    Missing,
+    /// Its kind is not granted, or not served.
+    Unreadable,
+}
+
+impl Owner {
+    pub fn metadata(&self) -> Option<&Metadata> {
+        if let Found::Present(metadata) = &self.found { Some(metadata) } else { None }
+    }
+
+    /// Whether the garbage collector would delete a new dependent of this owner.
+    pub fn is_going(&self) -> bool {
+        matches!(self.found, Found::Missing) || self.metadata().is_some_and(Metadata::is_terminating)
+    }
+
+    /// As Volcano reads it: 1 unless it is a whole number that is not negative. `None` if the owner was not read.
+    pub fn min_member(&self) -> Option<i32> {
+        let number = self.metadata()?.annotation(MIN_MEMBER).and_then(|text| text.parse().ok());
+        Some(number.filter(|number| *number >= 0).unwrap_or(1))
+    }
+}
+
+/// The direct owner comes first. The chain ends at the root, before a repeat, or with an owner that was not read.
+pub fn climb(namespace: &str, pod: &Metadata) -> Result<Vec<Owner>> {
+    let mut chain: Vec<Owner> = Vec::new();
+    let mut next = pod.controller().cloned();
+    let kinds = if next.is_some() { reads::kinds()? } else { Vec::new() };
+    while let Some(reference) = next.take() {
+        if chain.len() == LONGEST_CHAIN || chain.iter().any(|owner| owner.reference.uid == reference.uid) {
+            break;
+        }
+        let owner = Owner { found: find(&kinds, namespace, &reference)?, reference };
+        next = owner.metadata().and_then(Metadata::controller).cloned();
+        chain.push(owner);
+    }
+    Ok(chain)
+}
+
+/// The owner that gets the group, or `None` for the pod itself.
+pub fn resolve<'a>(chain: &'a [Owner], rules: &[Rule]) -> Option<&'a Owner> {
+    let mut read = chain.iter().take_while(|owner| owner.metadata().is_some()).enumerate();
+    let decided =
+        read.find_map(|(height, owner)| Some((height, rules.iter().find(|rule| rule.matches(&owner.reference))?)));
+    match decided {
+        Some((height, rule)) => chain.get(height.checked_add_signed(rule.adjust_level)?),
+        None => chain.first(),
+    }
+}
+
+fn find(kinds: &[ServedKind], namespace: &str, reference: &OwnerReference) -> Result<Found> {
+    // A reference may name a version that is no longer served.
+    let named = Kind::new(&reference.api_version, &reference.kind);
+    let served = (kinds.iter().filter(|served| served.kind == reference.kind))
+        .map(|served| (Kind::new(&served.api_version, &served.kind), served.namespaced))
+        .filter(|(kind, _)| kind.group() == named.group())
+        .min_by_key(|(kind, _)| *kind != named);
+    let Some((kind, namespaced)) = served else { return Ok(Found::Unreadable) };
+    let cached = reads::get(&kind, if namespaced { namespace } else { "" }, &reference.name).fields(&[
+        "metadata.annotations",
+        "metadata.ownerReferences",
+        "metadata.deletionTimestamp",
+    ]);
+    // An owner that is milliseconds old may not be in the cache yet.
+    for query in [cached.clone(), cached.live()] {
+        match query.fetch::<Object>() {
+            Ok(Some(owner)) if owner.metadata.uid == reference.uid => return Ok(Found::Present(owner.metadata.into())),
+            Ok(_) => {}
+            Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::NotServed) => {
+                return Ok(Found::Unreadable);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Found::Missing)
+}
