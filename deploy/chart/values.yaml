@@ -76,6 +76,43 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# The DaemonSet that runs node hooks. It mounts host paths, so its namespace must allow privileged pod security.
+agent:
+  enabled: false
+  cgroupMount: /sys/fs/cgroup
+  # Holds the journal of original limits. It must outlive the pod, but need not outlive a reboot.
+  stateDir: /run/davit
+  # Further RBAC rules, for the objects that node hooks read.
+  rules: []
+  # The names of the Secrets that Plugins with node hooks have in pullSecrets.
+  pullSecrets: []
+  maxUnavailable: 10%
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+  priorityClassName: ""
+  podAnnotations: {}
+  podLabels: {}
+  # Root owns the cgroup files. The agent has no capabilities. Under SELinux add seLinuxOptions: {type: spc_t}.
+  podSecurityContext:
+    runAsUser: 0
+    runAsGroup: 0
+    seccompProfile: {type: RuntimeDefault}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - {operator: Exists}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: kosmos.io/node, operator: NotIn, values: ["true"]}
+              - {key: type, operator: NotIn, values: [virtual-kubelet]}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
 networkPolicy:
   enabled: false
   # NetworkPolicy peers. Empty admits everybody, since the API server's address differs from cluster to cluster.

@@ -17,6 +17,10 @@ tolerations: [{key: dedicated, operator: Exists}]
 extraEnv: [{name: NO_PROXY, value: .svc}]
 extraVolumes: [{name: modules, emptyDir: {}}]
 extraVolumeMounts: [{name: modules, mountPath: /modules}]
+agent:
+  enabled: true
+  rules: [{apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}]
+  pullSecrets: [registry]
 networkPolicy:
   enabled: true
   webhookFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]
