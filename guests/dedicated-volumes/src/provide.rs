@@ -1,0 +1,210 @@
+//! Makes the claims of a Job's pods, and lifts each pod's gate once all of its claims are safe to use.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use davit_sdk::{Object, Result, effects, last_call};
+
+use crate::claim::{self, Claim, Holder};
+use crate::entry::Reclaim;
+use crate::job::{self, Job};
+use crate::pod::{self, Pod};
+use crate::request::{Request, Volume};
+
+/// Keeps a Job of thousands of replicas within the time of one call.
+const LIVE_READS_PER_CALL: usize = 50;
+const WRITES_PER_CALL: usize = 500;
+const WAITING_EVENTS_PER_CALL: usize = 1000;
+const SOON: Duration = Duration::from_secs(1);
+
+#[derive(Clone, PartialEq)]
+enum Readiness {
+    Safe,
+    /// A write is on its way, or the cache is behind.
+    Pending,
+    /// It says why.
+    Blocked(String),
+}
+
+pub fn serve_pods(job: &Job, request: &Request) -> Result<()> {
+    let mut provider = Provider {
+        job,
+        request,
+        failures: last_call::failures()?,
+        decided: BTreeMap::new(),
+        confirmed: BTreeMap::new(),
+        holders: BTreeMap::new(),
+        live_reads: 0,
+        writes: 0,
+        events: 0,
+    };
+    for pod in pod::list(&job.metadata.namespace).owner(&job.metadata.uid).iter() {
+        provider.serve(&pod?)?;
+    }
+    Ok(())
+}
+
+struct Provider<'a> {
+    job: &'a Job,
+    request: &'a Request,
+    failures: Vec<last_call::Failure>,
+    /// By claim name, since replicas can share a claim.
+    decided: BTreeMap<String, Readiness>,
+    /// By claim name: whether the API server agrees that it is safe.
+    confirmed: BTreeMap<String, bool>,
+    /// By UID: other Jobs that hold claims, or `None` for those that are gone.
+    holders: BTreeMap<String, Option<job::Status>>,
+    live_reads: usize,
+    writes: usize,
+    events: usize,
+}
+
+impl Provider<'_> {
+    fn serve(&mut self, pod: &Pod) -> Result<()> {
+        let is_wanted = !pod.status.is_finished() && !pod.metadata.is_terminating();
+        let Some((task, index)) = self.request.replica(&pod.metadata.name).filter(|_| is_wanted) else { return Ok(()) };
+        // A pod from before the plugin mounts none of them.
+        let claims = task.volumes.iter().map(|volume| (volume.claim_name(index), volume));
+        let claims: Vec<_> = claims.filter(|(name, _)| pod.spec.claim_names().any(|mounted| mounted == name)).collect();
+
+        let mut is_safe = true;
+        for (name, volume) in &claims {
+            if !self.decided.contains_key(name) {
+                let readiness = self.provide(name, volume)?;
+                self.decided.insert(name.clone(), readiness);
+            }
+            is_safe &= self.decided[name] == Readiness::Safe;
+            if let Readiness::Blocked(reason) = &self.decided[name]
+                && self.events < WAITING_EVENTS_PER_CALL
+            {
+                self.events += 1;
+                effects::warning(&pod.target(), "WaitingForClaim", &format!("Claim {name} {reason}."));
+            }
+        }
+        if !is_safe || !pod.spec.is_gated() || !self.has_room() {
+            return Ok(());
+        }
+        for (name, _) in &claims {
+            if !self.confirm(name)? {
+                effects::requeue_after(SOON);
+                return Ok(());
+            }
+        }
+        self.writes += 1;
+        pod::lift_gate(pod)
+    }
+
+    fn provide(&mut self, name: &str, volume: &Volume) -> Result<Readiness> {
+        let Some(claim) = claim::get(&self.job.metadata.namespace, name).fetch::<Claim>()? else {
+            return self.make(name, volume);
+        };
+        if self.is_safe(&claim) {
+            return Ok(Readiness::Safe);
+        }
+        match claim::holder(&claim) {
+            Some(holder) if !claim.metadata.is_terminating() => self.inherit(&claim, &holder),
+            _ => Ok(Readiness::Blocked("is being deleted, and the pod waits until it has gone".into())),
+        }
+    }
+
+    fn is_safe(&self, claim: &Claim) -> bool {
+        !claim.metadata.is_terminating()
+            && claim::holder(claim).is_none_or(|holder| holder.uid == self.job.metadata.uid)
+    }
+
+    /// A lifted gate cannot be put back, so the cache's word is not enough.
+    fn confirm(&mut self, name: &str) -> Result<bool> {
+        if !self.confirmed.contains_key(name) {
+            self.live_reads += 1;
+            let live = claim::get(&self.job.metadata.namespace, name).live().fetch::<Claim>()?;
+            self.confirmed.insert(name.to_owned(), live.is_some_and(|claim| self.is_safe(&claim)));
+        }
+        Ok(self.confirmed[name])
+    }
+
+    fn make(&mut self, name: &str, volume: &Volume) -> Result<Readiness> {
+        let Some((spec, reclaim)) = self.request.recipe(volume) else {
+            return Ok(Readiness::Blocked("does not exist; create it, since the request has no volumeClaim".into()));
+        };
+        if self.has_room() {
+            if let Some(blocked) = self.blocked_by_another_jobs_pod(name)? {
+                return Ok(blocked);
+            }
+            self.writes += 1;
+            claim::create(name, spec, reclaim, self.job)?;
+        }
+        let failure = self.failures.iter().find(|failure| failure.effect == "create" && failure.target.name == name);
+        Ok(failure
+            .map_or(Readiness::Pending, |failure| Readiness::Blocked(format!("cannot be made: {}", failure.message))))
+    }
+
+    /// Takes over a claim that was made for another Job, if that Job is done with it and meant it to stay.
+    fn inherit(&mut self, claim: &Claim, holder: &Holder<'_>) -> Result<Readiness> {
+        let (name, policy) = (holder.name, claim::reclaim(claim));
+        let is_owned = claim.metadata.owner_references.iter().any(|owner| owner.uid == holder.uid);
+        let reason = match self.status_of(holder)? {
+            Some(status) if !status.has_ended() => Some(format!("belongs to Job {name}, which can still run")),
+            Some(_) if is_owned || policy != Reclaim::Retain => {
+                Some(format!("belongs to the finished Job {name}, and the pod waits until it is freed"))
+            }
+            None if is_owned => Some(format!("is being deleted with an earlier Job {name}")),
+            _ => None,
+        };
+        if let Some(reason) = reason {
+            return Ok(Readiness::Blocked(reason));
+        }
+        if let Some(blocked) = self.blocked_by_another_jobs_pod(&claim.metadata.name)? {
+            return Ok(blocked);
+        }
+        if self.has_room() {
+            self.live_reads += 1;
+            let live = claim::get(&claim.metadata.namespace, &claim.metadata.name).fields(&["metadata"]).live();
+            match live.fetch::<Object>()?.filter(|live| is_marked_alike(live, claim)) {
+                Some(live) => claim::take_over(&live, self.job)?,
+                None => effects::requeue_after(SOON),
+            }
+        }
+        Ok(Readiness::Pending)
+    }
+
+    fn status_of(&mut self, holder: &Holder<'_>) -> Result<Option<&job::Status>> {
+        if !self.holders.contains_key(holder.uid) {
+            let query = job::get(&self.job.metadata.namespace, holder.name);
+            let is_holder = |job: &Job| job.metadata.uid == holder.uid;
+            // Missing from the cache is not yet gone.
+            let job = match query.fetch()?.filter(is_holder) {
+                Some(job) => Some(job),
+                None => query.live().fetch()?.filter(is_holder),
+            };
+            self.holders.insert(holder.uid.to_owned(), job.map(|job| job.status));
+        }
+        Ok(self.holders[holder.uid].as_ref())
+    }
+
+    /// A Job's pods can outlive it, for their grace period or as orphans.
+    fn blocked_by_another_jobs_pod(&self, claim: &str) -> Result<Option<Readiness>> {
+        let users: Vec<Pod> = pod::naming(&self.job.metadata.namespace, &[claim]).fetch()?;
+        let rival = users.iter().find(|pod| {
+            let is_ours = pod.metadata.controller().is_some_and(|owner| owner.uid == self.job.metadata.uid);
+            pod::may_use_volumes(pod) && !is_ours && pod.metadata.label("volcano.sh/job-name").is_some()
+        });
+        Ok(rival.map(|pod| Readiness::Blocked(format!("is still in use by pod {} of another Job", pod.metadata.name))))
+    }
+
+    /// Whether this call may do more. If not, the next one goes on.
+    fn has_room(&self) -> bool {
+        let has_room = self.live_reads < LIVE_READS_PER_CALL && self.writes < WRITES_PER_CALL;
+        if !has_room {
+            effects::requeue_after(SOON);
+        }
+        has_room
+    }
+}
+
+fn is_marked_alike(live: &Claim, cached: &Claim) -> bool {
+    let (live_meta, cached_meta) = (&live.metadata, &cached.metadata);
+    live_meta.uid == cached_meta.uid
+        && !live_meta.is_terminating()
+        && live_meta.owner_references == cached_meta.owner_references
+        && live_meta.label(claim::JOB_UID) == cached_meta.label(claim::JOB_UID)
+}
