@@ -40,7 +40,7 @@ demo: guests ## Show the bundled features on a local control plane
 	@scripts/setup cluster
 	@DAVIT=$(DAVIT) $(dir $(DAVIT))local-cluster demo/run $(SCENES)
 
-test: setup guests test-guests ## Run the tests
+test: setup guests test-guests test-go-sdk ## Run the tests
 	cargo test --locked --workspace --no-fail-fast
 
 test-guests: guests
@@ -49,10 +49,10 @@ test-guests: guests
 	  $(DAVIT) test dist/guests/$${guest##*/}.wasm $$guest/tests; \
 	done
 
-test-long: setup guests ## Run the tests that take too long for CI
+test-long: setup setup-languages guests ## Run the tests that take too long for CI
 	cargo test --locked --workspace --no-fail-fast -- --ignored
 
-lint: lint-shell lint-chart lint-guests lint-host ## Check formatting and run the linters
+lint: lint-shell lint-chart lint-guests lint-host lint-languages ## Check formatting and run the linters
 
 lint-host: setup-build
 	cargo fmt --all --check
@@ -61,6 +61,16 @@ lint-host: setup-build
 lint-guests: setup-build
 	cd guests && $(GUEST_RUST) cargo fmt --all --check
 	cd guests && $(GUEST_RUST) cargo clippy --locked --workspace --all-targets -- -D warnings
+
+.PHONY: setup-languages lint-languages test-go-sdk
+setup-languages:
+	@scripts/setup languages
+
+lint-languages: setup-languages
+	scripts/lint-languages
+
+test-go-sdk: setup-languages
+	go -C guests/sdk/go test ./...
 
 lint-shell: setup
 	git grep -lE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs shellcheck --external-sources

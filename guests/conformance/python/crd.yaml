@@ -1,0 +1,1 @@
+../suite/crd.yaml

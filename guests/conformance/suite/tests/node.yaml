@@ -1,0 +1,25 @@
+apiVersion: davit.dev/v1alpha1
+kind: PluginTest
+given:
+  objects:
+    - {apiVersion: v1, kind: Node, metadata: {name: n1, labels: {zone: east}}}
+    - apiVersion: v1
+      kind: Pod
+      metadata: {name: batch, namespace: shop}
+      spec: {nodeName: n1, containers: [{name: main}]}
+cases:
+  - name: usage becomes status and limits
+    node:
+      usage: {cpuMillicores: 3500}
+      pods:
+        uid-batch: {memoryWorkingSetBytes: 8589934592, containers: {main: {cpuMillicores: 1200}}}
+    expect:
+      logs: [n1 is in east]
+      nodeStatus: {resources: {conformance.example/cpu: "3500"}}
+      limits:
+        - $exactly: {pod: uid-batch, memoryLimitBytes: 8589934592}
+        - $exactly: {pod: uid-batch, container: main, cpuQuotaMillicores: 1200, cpuWeightMillicores: 600}
+
+  - name: unknown usage is not zero
+    node: {usage: {memoryWorkingSetBytes: 1}}
+    expect: {limits: [], requeueAfter: 2s}

@@ -1,0 +1,3 @@
+module davit.dev/sdk/davit
+
+go 1.24

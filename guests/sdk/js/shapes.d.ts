@@ -1,0 +1,174 @@
+// The JSON shapes of the contract.
+
+export interface Kind {
+  apiVersion: string;
+  kind: string;
+}
+
+export interface Ref extends Kind {
+  namespace?: string;
+  name: string;
+}
+
+export interface Metadata {
+  name?: string;
+  namespace?: string;
+  uid?: string;
+  resourceVersion?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  [field: string]: any;
+}
+
+export interface KubeObject extends Kind {
+  metadata: Metadata;
+  [field: string]: any;
+}
+
+/** It has an apiVersion and a kind only when it names an object. */
+export interface Key extends Partial<Kind> {
+  namespace?: string;
+  name: string;
+}
+
+/**
+ * An object that was read, a reference to one, or a key that names one.
+ * If it has a UID, a patch or a delete spares another object of the same name.
+ */
+export type Target = KubeObject | (Key & { uid?: string });
+
+export interface Selector {
+  matchLabels?: Record<string, string>;
+  matchExpressions?: { key: string; operator: "In" | "NotIn" | "Exists" | "DoesNotExist"; values?: string[] }[];
+}
+
+/** Field paths and their values, any one of which must match. No values ask only that the field is present. */
+export type Where = Record<string, string[]>;
+
+export interface ReadOptions {
+  /** The only paths to copy, and the only ones whose change wakes the caller. */
+  fields?: string[];
+  /** Asks the API server rather than the cache. */
+  live?: boolean;
+}
+
+export interface ListQuery extends Kind, ReadOptions {
+  namespace?: string;
+  selector?: Selector;
+  /** An owner's UID. */
+  owner?: string;
+  where?: Where;
+  /** The size of a page. */
+  limit?: number;
+  continue?: string;
+}
+
+export interface Page {
+  items: KubeObject[];
+  /** Absent on the last page. */
+  continue?: string;
+}
+
+export interface ServedKind extends Kind {
+  plural: string;
+  namespaced: boolean;
+}
+
+export interface Access extends Kind {
+  verb: "get" | "list" | "create" | "patch" | "delete";
+  namespace?: string;
+  name?: string;
+  subresource?: "status";
+}
+
+/** An AdmissionRequest without its objects. */
+export interface Request {
+  uid: string;
+  kind: { group: string; version: string; kind: string };
+  resource: { group: string; version: string; resource: string };
+  subResource?: string;
+  name?: string;
+  namespace?: string;
+  operation: "CREATE" | "UPDATE" | "DELETE" | "CONNECT";
+  userInfo: { username?: string; uid?: string; groups?: string[]; extra?: Record<string, string[]> };
+  dryRun?: boolean;
+  options?: Record<string, any>;
+}
+
+/** One step of a JSON Patch (RFC 6902). */
+export interface Operation {
+  op: "add" | "remove" | "replace" | "move" | "copy" | "test";
+  path: string;
+  from?: string;
+  value?: unknown;
+}
+
+export interface WriteOptions {
+  /** Lets later effects run even if this one fails. */
+  independent?: boolean;
+}
+
+export interface ApplyOptions extends WriteOptions {
+  subresource?: "status";
+  uid?: string;
+}
+
+export interface PatchOptions extends ApplyOptions {
+  resourceVersion?: string;
+}
+
+export interface DeleteOptions extends WriteOptions {
+  uid?: string;
+  resourceVersion?: string;
+  gracePeriodSeconds?: number;
+  propagationPolicy?: "Background" | "Foreground" | "Orphan";
+}
+
+export interface Failure {
+  effect: string;
+  target: Ref;
+  /** The HTTP status, or 0. */
+  code: number;
+  message: string;
+}
+
+/** A figure that is not known is absent. */
+export interface Usage {
+  cpuMillicores?: number;
+  memoryWorkingSetBytes?: number;
+}
+
+/** Controls are whole numbers. */
+export interface Limits {
+  /** The pod's UID. */
+  pod: string;
+  container?: string;
+  cpuQuotaMillicores?: number;
+  /** Gives the weight of a CPU request of this size. */
+  cpuWeightMillicores?: number;
+  memoryLimitBytes?: number;
+}
+
+export interface AdmissionAdjustment {
+  enabled?: boolean;
+  rules?: { apiGroups: string[]; apiVersions?: string[]; resources: string[]; operations: string[]; scope?: string }[];
+  matchConditions?: { name: string; expression: string }[];
+  objectSelector?: Selector;
+  namespaceSelector?: Selector;
+  failurePolicy?: "Fail" | "Ignore";
+}
+
+export interface Source extends Kind {
+  selector?: Selector;
+  where?: Where;
+  key?: { label: string } | { annotation: string } | { field: string };
+}
+
+/** Changes to the manifest's hooks, by name. Each named field replaces the manifest's. */
+export interface Adjustments {
+  admission?: Record<string, AdmissionAdjustment>;
+  reconcile?: Record<string, { enabled?: boolean; for?: Source[]; owns?: Kind[] }>;
+  node?: Record<string, { enabled?: boolean; intervalSeconds?: number }>;
+  /** Shown in the Plugin's status and in the log. */
+  notice?: string;
+}

@@ -1,0 +1,1 @@
+../../../../guests/examples/no-privileged/plugin.yaml
