@@ -35,6 +35,7 @@ mod objects;
 mod paths;
 mod process;
 mod registry;
+mod volcano;
 mod wait;
 
 pub use audit::Request;
@@ -50,4 +51,5 @@ pub use paths::{davit_path, dev_cache, guest, repository, scratch, tool_path};
 pub use process::{Process, free_port};
 pub use registry::Registry;
 pub use serde_json::{Value, json};
+pub use volcano::Volcano;
 pub use wait::{Outcome, eventually, eventually_eq, skip, stays, within};
