@@ -8,19 +8,28 @@ pub fn nanos(text: &str) -> Option<i128> {
     let (number, suffix) =
         unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let digits: Vec<u32> = whole.chars().chain(fraction.chars()).map(|c| c.to_digit(10)).collect::<Option<_>>()?;
+    digits.first()?;
     let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|unit| *unit == suffix);
     let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|unit| *unit == suffix);
     let (factor, exponent) = match (binary, decimal) {
-        (Some(index), _) => (1_u128 << (10 * (index + 1)), 9),
+        (Some(index), _) => (1_i128 << (10 * (index + 1)), 9),
         (_, Some(index)) => (1, 3 * i32::try_from(index).ok()?),
         _ => (1, i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?) + 9),
     };
-    let exponent = exponent - i32::try_from(fraction.len()).ok()?;
-    let (scaled, power) = (digits.checked_mul(factor)?, 10_u128.checked_pow(exponent.unsigned_abs())?);
-    let magnitude =
-        i128::try_from(if exponent < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? }).ok()?;
+    let magnitude = scale(&digits, factor, exponent - i32::try_from(fraction.len()).ok()?);
+    // The API server caps binary quantities, and no others.
+    let cap = i128::from(i64::MAX) * 1_000_000_000;
+    let magnitude = if binary.is_some() { magnitude.unwrap_or(cap).min(cap) } else { magnitude? };
     Some(if text.starts_with('-') { -magnitude } else { magnitude })
+}
+
+/// `digits` times `factor` times ten to the `exponent`, rounded up. However many digits there are, it is exact.
+fn scale(digits: &[u32], factor: i128, exponent: i32) -> Option<i128> {
+    let mut rising = digits.iter().rev().map(|&digit| i128::from(digit) * factor);
+    let below = (exponent..0).fold(0, |carry, _| (carry + rising.next().unwrap_or(0) + 9) / 10);
+    let above = rising.rev().try_fold(0_i128, |sum, term| sum.checked_mul(10)?.checked_add(term))?;
+    (0..exponent).try_fold(above, |sum, _| sum.checked_mul(10))?.checked_add(below)
 }
 
 fn in_units(text: &str, nanos_per_unit: u128) -> Result<u64, String> {

@@ -49,10 +49,13 @@ fn is_label_value(text: &str) -> bool {
 
 pub fn is_label_name(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').unwrap_or(("x", text));
-    prefix.len() <= 253
-        && prefix.split('.').all(crate::object::is_dns_label)
-        && !name.is_empty()
-        && is_label_value(name)
+    // Unlike DNS, Kubernetes does not bound the length of each part.
+    let is_part = |part: &str| {
+        !part.is_empty()
+            && part.trim_matches('-') == part
+            && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+    };
+    prefix.len() <= 253 && prefix.split('.').all(is_part) && !name.is_empty() && is_label_value(name)
 }
 
 impl Selector {
@@ -117,12 +120,17 @@ impl Selector {
 /// The form of the `labelSelector` query parameter.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = self.requirements().map(|Requirement { key, operator, values }| match (operator, &values[..]) {
-            (Operator::In, [value]) => format!("{key}={value}"),
-            (Operator::In, _) => format!("{key} in ({})", values.join(",")),
-            (Operator::NotIn, _) => format!("{key} notin ({})", values.join(",")),
-            (Operator::Exists, _) => key,
-            (Operator::DoesNotExist, _) => format!("!{key}"),
+        let parts = self.requirements().map(|Requirement { key, operator, mut values }| {
+            // The API server cannot parse a set that ends in two empty values.
+            values.sort();
+            values.dedup();
+            match (operator, &values[..]) {
+                (Operator::In, [value]) => format!("{key}={value}"),
+                (Operator::In, _) => format!("{key} in ({})", values.join(",")),
+                (Operator::NotIn, _) => format!("{key} notin ({})", values.join(",")),
+                (Operator::Exists, _) => key,
+                (Operator::DoesNotExist, _) => format!("!{key}"),
+            }
         });
         f.write_str(&parts.collect::<Vec<_>>().join(","))
     }
