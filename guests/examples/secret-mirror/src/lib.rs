@@ -55,7 +55,7 @@ fn mirror(source: &Target, selector: &Selector) -> Result<()> {
         });
         effects::own(&copy).independent().plan()?;
     }
-    for failure in last_call::failures()? {
+    for failure in last_call::failures()?.iter().filter(|failure| failure.effect == "own") {
         effects::warning(source, "NotMirrored", &format!("{}: {}", failure.target, failure.message));
     }
     Ok(())

@@ -12,6 +12,8 @@ use crate::{Result, Target, sys};
 pub struct Failure {
     /// Such as `own` or `delete`.
     pub effect: String,
+    /// Empty for an effect that writes no object.
+    #[serde(default)]
     pub target: Target,
     /// The HTTP status, or 0.
     pub code: u16,

@@ -14,7 +14,7 @@ pub type Labels = BTreeMap<String, String>;
 pub type Unread = serde::de::IgnoredAny;
 
 /// A kind of object, at one version.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Kind {
     pub api_version: Cow<'static, str>,
@@ -52,7 +52,7 @@ impl Kind {
 }
 
 /// Names one object.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     #[serde(flatten)]
     pub kind: Kind,
