@@ -91,6 +91,22 @@ pub fn text(value: &[u8]) -> Cow<'_, str> {
     }
 }
 
+/// About how much memory the text would take as a tree. Dense text takes eighty times its length.
+pub fn tree_size(text: &[u8]) -> usize {
+    let (mut at, mut size) = (0, text.len());
+    while at < text.len() {
+        match text[at] {
+            b'"' => at = string_end(text, at) - 1,
+            b'{' => size += 640,
+            b'[' => size += 128,
+            b',' => size += 64,
+            _ => {}
+        }
+        at += 1;
+    }
+    size
+}
+
 /// Writes one object, a member at a time.
 pub struct ObjectWriter<'a> {
     out: &'a mut Vec<u8>,

@@ -5,6 +5,7 @@
 //! [`Plan`].
 
 pub mod admission;
+pub mod crd;
 pub mod digest;
 pub mod fields;
 pub mod grants;
@@ -16,11 +17,13 @@ pub mod manifest;
 pub mod marks;
 pub mod node;
 pub mod object;
+pub mod patch;
 pub mod plan;
 pub mod plugin;
 pub mod policy;
 pub mod quantity;
 pub mod query;
+pub mod rate;
 pub mod selector;
 pub mod status;
 pub mod strict;

@@ -1,1 +1,37 @@
-fn main(){}
+//! The `davit` program.
+//!
+//! `plugin` turns a Plugin document into a running guest. `admission`, `reconcile` and `agent` feed it calls and act
+//! on its answers, and `commands` holds one module for each subcommand.
+
+#![allow(dead_code, reason = "the commands that use these parts are still landing")]
+
+mod cli;
+mod commands;
+mod files;
+mod plugin;
+mod sandbox;
+mod telemetry;
+mod tls;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let cli = cli::parse();
+    run(cli).unwrap_or_else(|error| {
+        eprintln!("error: {}", telemetry::text::block(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(cli: cli::Cli) -> anyhow::Result<ExitCode> {
+    telemetry::logs::init(&cli.logs);
+    // This fails only if a provider is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let result = runtime.block_on(Box::pin(cli.command.run()));
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,180 @@
+//! What all plugins share: the Wasmtime engine, its instance pool and the linked imports.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use davit_api::{Manifest, digest};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use wasmtime::component::{Component, ComponentExportIndex, HasSelf, InstancePre, Linker};
+use wasmtime::{Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig};
+
+use crate::call::Role;
+use crate::compile::{self, Compiler};
+use crate::state::State;
+use crate::ticker::Ticker;
+use crate::{bindings, module};
+
+const MEMORIES_PER_INSTANCE: u32 = 4;
+const TABLES_PER_INSTANCE: u32 = 8;
+const CORE_INSTANCES_PER_INSTANCE: u32 = 128;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Module(#[from] module::Error),
+    #[error(transparent)]
+    Compile(#[from] compile::Error),
+    #[error("the module does not fit the host's instance pool: {0}")]
+    Pool(String),
+    #[error("the module imports something that this host does not offer ({0}); a guest gets only davit:plugin@1.0.0 and WASI 0.2 without wasi:http")]
+    Link(String),
+    #[error("the manifest declares the hook {hook}, but the module does not export davit:plugin/{interface}; export it, or drop the hook")]
+    MissingExport { hook: String, interface: &'static str },
+}
+
+#[derive(Clone, Debug)]
+pub struct EngineConfig {
+    /// Calls at once, over all plugins.
+    pub instances: u32,
+    pub compiler: Compiler,
+}
+
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub wasmtime: wasmtime::Engine,
+    pub instances: Semaphore,
+    pub ticker: Ticker,
+    /// Guests that have outrun their first time slices pass through here one at a time, with other work in between.
+    pub slow_lane: Arc<tokio::sync::Mutex<()>>,
+    linker: Linker<State>,
+    compiler: Compiler,
+    /// Two at once, so that one slow module does not hold up the rest.
+    compiling: Semaphore,
+    loaded: Mutex<HashMap<String, Weak<Module>>>,
+}
+
+/// A compiled, linked component.
+pub struct Module {
+    pub manifest: Manifest,
+    /// The SHA-256 of its bytes, in hex.
+    pub sha256: String,
+    pub(crate) engine: Engine,
+    pub(crate) prepared: InstancePre<State>,
+    exports: [Option<ComponentExportIndex>; 4],
+}
+
+impl Module {
+    pub(crate) fn export(&self, role: Role) -> Option<&ComponentExportIndex> {
+        self.exports[role as usize].as_ref()
+    }
+}
+
+/// The settings that shape machine code, which the compiling child must share.
+pub(crate) fn code_config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).relaxed_simd_deterministic(true).wasm_memory64(false).generate_address_map(false);
+    config.max_wasm_stack(1 << 20).async_stack_size(3 << 20);
+    config
+}
+
+fn pool(instances: u32) -> PoolingAllocationConfig {
+    // Without the kernel's help in finding dirty pages, all that is kept resident is cleared on every call.
+    let resident = if PoolingAllocationConfig::is_pagemap_scan_available() { 2 << 20 } else { 256 << 10 };
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(instances).total_stacks(instances);
+    pool.max_memories_per_component(MEMORIES_PER_INSTANCE).max_memories_per_module(MEMORIES_PER_INSTANCE);
+    pool.max_tables_per_component(TABLES_PER_INSTANCE).max_tables_per_module(TABLES_PER_INSTANCE);
+    pool.max_core_instances_per_component(CORE_INSTANCES_PER_INSTANCE);
+    pool.total_memories(instances * MEMORIES_PER_INSTANCE).total_tables(instances * TABLES_PER_INSTANCE);
+    pool.total_core_instances(instances * CORE_INSTANCES_PER_INSTANCE);
+    // A Go guest has a table slot and a reference for each of its functions.
+    pool.table_elements(500_000).max_core_instance_size(16 << 20).max_component_instance_size(32 << 20);
+    pool.linear_memory_keep_resident(resident).table_keep_resident(64 << 10).pagemap_scan(Enabled::Auto);
+    pool
+}
+
+impl Engine {
+    pub fn new(config: EngineConfig) -> wasmtime::Result<Self> {
+        let pooled = InstanceAllocationStrategy::Pooling(pool(config.instances));
+        let wasmtime = wasmtime::Engine::new(code_config().allocation_strategy(pooled)).or_else(|error| {
+            tracing::warn!("no address space for the instance pool, so calls will be slower: {error:#}");
+            wasmtime::Engine::new(&code_config())
+        })?;
+        let mut linker = Linker::new(&wasmtime);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        bindings::Imports::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
+        Ok(Self(Arc::new(Inner {
+            instances: Semaphore::new(config.instances as usize),
+            ticker: Ticker::start(&wasmtime)?,
+            slow_lane: Arc::default(),
+            wasmtime,
+            linker,
+            compiler: config.compiler,
+            compiling: Semaphore::new(2),
+            loaded: Mutex::default(),
+        })))
+    }
+
+    /// Compiles a component, unless it is loaded already or in the cache. Dropping the future stops the compiler.
+    pub async fn load(&self, bytes: Bytes) -> Result<Arc<Module>, LoadError> {
+        let source = bytes.clone();
+        let (manifest, sha256) = blocking(move || (module::manifest(&source), digest::sha256(&source))).await?;
+        let manifest = manifest?;
+        if let Some(loaded) = self.0.loaded.lock().get(&sha256).and_then(Weak::upgrade) {
+            return Ok(loaded);
+        }
+        let component = self.component(&manifest.name, &sha256, &bytes).await?;
+        let prepared = self.0.linker.instantiate_pre(&component).map_err(|error| LoadError::Link(format!("{error:#}")))?;
+        let exports = Role::ALL.map(|role| {
+            let (interface, function) = role.export();
+            let interface = component.get_export_index(None, format!("davit:plugin/{interface}@1.0.0").as_str())?;
+            component.get_export_index(Some(&interface), function)
+        });
+        let hooks = &manifest.hooks;
+        for (role, hook) in [
+            (Role::Admission, hooks.admission.first().map(|hook| &hook.name)),
+            (Role::Reconcile, hooks.reconcile.first().map(|hook| &hook.name)),
+            (Role::Node, hooks.node.first().map(|hook| &hook.name)),
+        ] {
+            if let (Some(hook), None) = (hook, &exports[role as usize]) {
+                return Err(LoadError::MissingExport { hook: hook.clone(), interface: role.export().0 });
+            }
+        }
+        let module = Arc::new(Module { manifest, sha256: sha256.clone(), engine: self.clone(), prepared, exports });
+        let mut loaded = self.0.loaded.lock();
+        loaded.retain(|_, module| module.strong_count() > 0);
+        loaded.insert(sha256, Arc::downgrade(&module));
+        Ok(module)
+    }
+
+    async fn component(&self, name: &str, sha256: &str, bytes: &[u8]) -> Result<Component, LoadError> {
+        let mut configuration = DefaultHasher::new();
+        self.0.wasmtime.precompile_compatibility_hash().hash(&mut configuration);
+        let key = format!("{sha256}-{:016x}", configuration.finish());
+
+        let (engine, entry) = (self.0.clone(), key.clone());
+        if let Some(component) = blocking(move || engine.deserialize(&engine.compiler.cached(&entry)?).ok()).await? {
+            return Ok(component);
+        }
+        let _turn = self.0.compiling.acquire().await;
+        tracing::info!(module = name, "compiling");
+        let (engine, compiled) = (self.0.clone(), self.0.compiler.compile(bytes).await?);
+        blocking(move || engine.deserialize(&compiled).inspect(|_| engine.compiler.store(&key, &compiled))).await?
+    }
+}
+
+impl Inner {
+    #[allow(unsafe_code, reason = "the bytes come from the host's own compiler, directly or under a checksum")]
+    fn deserialize(&self, compiled: &[u8]) -> Result<Component, LoadError> {
+        unsafe { Component::deserialize(&self.wasmtime, compiled) }.map_err(|error| LoadError::Pool(format!("{error:#}")))
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, compile::Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| std::io::Error::other(error).into())
+}

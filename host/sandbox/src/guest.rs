@@ -1,0 +1,225 @@
+//! A module with its settings and limits, and the one call path.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use davit_api::policy::Action;
+use davit_api::rate::Rate;
+use davit_api::{Hooks, Limits, Manifest, World, json};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
+
+use crate::call::{Level, LogLine, Role};
+use crate::output::bounded;
+use crate::state::State;
+use crate::{Answer, Call, CallError, Input, Module, Outcome, answer};
+
+/// Time slices that a call gets before it joins the slow lane.
+const FAST_SLICES: u32 = 4;
+
+#[derive(Clone)]
+pub struct Guest {
+    shared: Arc<Shared>,
+    hooks: Arc<Hooks>,
+}
+
+struct Shared {
+    name: String,
+    module: Arc<Module>,
+    settings: Vec<u8>,
+    limits: Limits,
+    /// Admission has turns of its own, so that a busy reconciler cannot hold up the API server.
+    admission_turns: Semaphore,
+    other_turns: Semaphore,
+    log_rate: Mutex<Rate>,
+}
+
+impl Guest {
+    /// `settings` are those that [`Manifest::settings`] has checked.
+    pub fn new(name: &str, module: Arc<Module>, settings: &Value, limits: Limits) -> Self {
+        let hooks = Arc::new(module.manifest.hooks.clone());
+        let shared = Shared {
+            name: name.to_owned(),
+            settings: json::to_vec(settings),
+            admission_turns: Semaphore::new(limits.concurrency),
+            other_turns: Semaphore::new(limits.concurrency),
+            log_rate: Mutex::new(Rate::per_second(limits.log_lines_per_second)),
+            module,
+            limits,
+        };
+        Self { shared: Arc::new(shared), hooks }
+    }
+
+    /// The same guest, with its hooks as `configure` left them.
+    pub fn with_hooks(&self, hooks: Hooks) -> Self {
+        Self { shared: self.shared.clone(), hooks: Arc::new(hooks) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    pub fn module(&self) -> &Arc<Module> {
+        &self.shared.module
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.shared.module.manifest
+    }
+
+    pub fn hooks(&self) -> &Hooks {
+        &self.hooks
+    }
+
+    /// As JSON.
+    pub fn settings(&self) -> &[u8] {
+        &self.shared.settings
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.shared.limits
+    }
+
+    /// Runs one call in a fresh instance. A module with no `configure` export answers that with its manifest's hooks.
+    pub async fn call(&self, call: Call, world: Arc<dyn World>) -> Outcome {
+        let started = Instant::now();
+        let mut store = Store::new(&self.shared.module.engine.0.wasmtime, State::new(self.clone(), call, world));
+        let (returned, mut state) = {
+            let turns = self.take_turns(store.data().call.input.role(), started).await;
+            let returned = match &turns {
+                Ok(_) => self.run(&mut store, started).await,
+                Err(busy) => Err(busy.clone()),
+            };
+            // The instance goes back to the pool here, before its turn does.
+            (returned, store.into_data())
+        };
+        let result = match returned {
+            Ok(returned) => self.check(&mut state, &returned).await,
+            Err(error) => Err(error),
+        };
+        let State { call, mut output, memory, wasi, .. } = state;
+        if let Some(wasi) = wasi {
+            for (level, text) in [(Level::Info, wasi.stdout.text()), (Level::Warn, wasi.stderr.text())] {
+                text.lines().filter(|line| !line.is_empty()).for_each(|line| output.log(level, line.to_owned()));
+            }
+        }
+        self.log(&call.hook, &output.logs);
+        let (state, metrics) = if result.is_ok() { (output.state, output.samples) } else { (call.last.state, Vec::new()) };
+        let (read_failed, logs) = (output.read_failed, output.logs);
+        Outcome { result, state, read_failed, logs, metrics, peak_memory: memory.used, elapsed: started.elapsed() }
+    }
+
+    fn timeout(&self, role: Role) -> Duration {
+        if role == Role::Admission { self.limits().admission_timeout } else { self.limits().timeout }
+    }
+
+    async fn take_turns(&self, role: Role, started: Instant) -> Result<impl Sized, CallError> {
+        let own = if role == Role::Admission { &self.shared.admission_turns } else { &self.shared.other_turns };
+        let both = async { (own.acquire().await, self.shared.module.engine.0.instances.acquire().await) };
+        let timeout = self.timeout(role);
+        tokio::time::timeout_at((started + timeout).into(), both).await.map_err(|_| CallError::Busy(timeout))
+    }
+
+    async fn run(&self, store: &mut Store<State>, started: Instant) -> Result<Vec<u8>, CallError> {
+        let call = &store.data().call;
+        if let Input::Admission(review) = &call.input {
+            call.policy.check(Action::Admit { review, mutate: false })?;
+        }
+        let engine = &self.shared.module.engine.0;
+        let timeout = self.timeout(call.input.role());
+        let (deadline, slow_lane, mut slices) = (started + timeout, engine.slow_lane.clone(), 0);
+        store.limiter(|state| &mut state.memory);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(move |_| {
+            if Instant::now() >= deadline {
+                return Err(CallError::TimedOut(timeout).into());
+            }
+            slices += 1;
+            let slow_lane = (slices > FAST_SLICES).then(|| slow_lane.clone().lock_owned());
+            let give_way = async move {
+                let _place = match slow_lane {
+                    Some(place) => Some(place.await),
+                    None => None,
+                };
+                tokio::task::yield_now().await;
+            };
+            Ok(UpdateDeadline::YieldCustom(1, Box::pin(give_way)))
+        });
+        let _ticking = engine.ticker.keep_ticking();
+        match tokio::time::timeout_at(deadline.into(), self.invoke(store)).await {
+            Ok(Ok(returned)) => returned.map_err(|message| CallError::Returned(bounded(message))),
+            Ok(Err(error)) => Err(explain(&error, store.data())),
+            Err(_) => Err(CallError::TimedOut(timeout)),
+        }
+    }
+
+    async fn invoke(&self, store: &mut Store<State>) -> wasmtime::Result<Result<Vec<u8>, String>> {
+        let (role, hook) = (store.data().call.input.role(), store.data().call.hook.clone());
+        let export = match self.shared.module.export(role) {
+            Some(export) => export,
+            None if role == Role::Configure => return Ok(Ok(Vec::new())),
+            None => return Err(CallError::Invalid(format!("the module does not export {}", role.export().0)).into()),
+        };
+        let instance = self.shared.module.prepared.instantiate_async(&mut *store).await?;
+        if role == Role::Configure {
+            let configure = instance.get_typed_func::<(), (Result<Vec<u8>, String>,)>(&mut *store, export)?;
+            return Ok(configure.call_async(store, ()).await?.0);
+        }
+        let function = instance.get_typed_func::<(&str,), (Result<(), String>,)>(&mut *store, export)?;
+        Ok(function.call_async(store, (&hook,)).await?.0.map(|()| Vec::new()))
+    }
+
+    async fn check(&self, state: &mut State, returned: &[u8]) -> Result<Answer, CallError> {
+        let Call { hook, input, policy, .. } = &state.call;
+        let plan = std::mem::take(&mut state.output.plan);
+        match input {
+            Input::Configure => answer::configured(&self.manifest().hooks, policy, returned).map(Answer::Configured),
+            Input::Admission(review) => {
+                let mutating = self.hooks.admission.iter().any(|declared| declared.name == *hook && declared.mutating);
+                answer::verdict(std::mem::take(&mut state.output.verdict), review, policy, mutating).map(Answer::Verdict)
+            }
+            Input::Reconcile(_) => {
+                let declared = self.hooks.reconcile.iter().find(|declared| declared.name == *hook);
+                answer::reconcile_plan(plan, declared.map_or(&[], |declared| &declared.owns)).map(Answer::Plan)
+            }
+            Input::Node { .. } => answer::node_plan(plan, policy, &*state.world).await.map(Answer::Plan),
+        }
+    }
+
+    fn log(&self, hook: &str, lines: &[LogLine]) {
+        let plugin = self.name();
+        let wanted = |line: &&LogLine| line.level != Level::Debug || tracing::enabled!(target: "guest", tracing::Level::DEBUG);
+        for LogLine { level, message } in lines.iter().filter(wanted) {
+            if !self.shared.log_rate.lock().try_take(Instant::now()) {
+                return;
+            }
+            match level {
+                Level::Debug => tracing::debug!(target: "guest", plugin, hook, "{message}"),
+                Level::Info => tracing::info!(target: "guest", plugin, hook, "{message}"),
+                Level::Warn => tracing::warn!(target: "guest", plugin, hook, "{message}"),
+                Level::Error => tracing::error!(target: "guest", plugin, hook, "{message}"),
+            }
+        }
+    }
+}
+
+/// Tells the host's own reasons for ending a call from the guest's traps, by type.
+fn explain(error: &wasmtime::Error, state: &State) -> CallError {
+    if let Some(reason) = error.downcast_ref::<CallError>() {
+        return reason.clone();
+    }
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let backtrace = frames.iter().map(|frame| match frame.func_name() {
+        Some(name) => bounded(format!("{:#}", rustc_demangle::demangle(name))),
+        None => format!("function {}", frame.func_index()),
+    });
+    let printed = || state.wasi.as_ref().map(|wasi| wasi.stderr.text().trim().to_owned()).filter(|text| !text.is_empty());
+    let last_words = state.output.last_error.clone().or_else(printed);
+    let message = match (error.downcast_ref::<Trap>(), last_words) {
+        (Some(Trap::UnreachableCodeReached) | None, Some(words)) => words,
+        _ => error.root_cause().to_string().trim_start_matches("wasm trap: ").to_owned(),
+    };
+    CallError::Trapped { message: bounded(message), backtrace: backtrace.collect() }
+}

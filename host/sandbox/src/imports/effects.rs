@@ -1,0 +1,157 @@
+//! The imports that add to a plan or a verdict.
+
+use davit_api::admission::Denial;
+use davit_api::plan::{Event, PatchFormat, PatchOptions};
+use davit_api::policy::drop_reserved;
+use davit_api::{Effect, Target, limits, node, quantity};
+use serde_json::Value;
+
+use super::{Json, decode};
+use crate::CallError;
+use crate::bindings::{effects, verdict};
+use crate::call::Role;
+use crate::output::bounded;
+use crate::state::State;
+
+/// Reads a guest's whole object, and leaves its `metadata` ready for the host's marks.
+fn object(what: &str, json: &[u8]) -> Result<(Target, Value), String> {
+    let mut object: Value = decode(what, json)?;
+    let target = Target::of(&object).map_err(|error| format!("{what}: {error}"))?;
+    drop_reserved(&mut object);
+    let fits = |field: &str, value: &Value| if field == "ownerReferences" { value.is_array() } else { value.is_object() };
+    let misshapen = |field: &&str| object["metadata"].get(field).is_some_and(|value| !fits(field, value));
+    match ["labels", "annotations", "ownerReferences"].into_iter().find(misshapen) {
+        Some(field) => Err(format!("{what} {target}: metadata.{field} has the wrong type")),
+        None => Ok((target, object)),
+    }
+}
+
+impl State {
+    fn require_role(&self, what: &str, roles: &[Role]) -> Result<(), CallError> {
+        let role = self.call.input.role();
+        match roles.contains(&role) {
+            true => Ok(()),
+            false => Err(CallError::Invalid(format!("`{what}` cannot be used from {}", role.export().0))),
+        }
+    }
+
+    /// The one way into a plan.
+    fn plan(&mut self, role: Role, parts: &[&[u8]], read: impl FnOnce() -> Result<Effect, String>) -> Result<(), CallError> {
+        self.output.charge(self.guest.limits(), parts)?;
+        let effect = read().map_err(CallError::Invalid)?;
+        self.call.policy.check_effect(&effect)?;
+        self.require_role(effect.name(), &[role])?;
+        self.output.plan.effects.push(effect);
+        Ok(())
+    }
+
+    pub(super) fn plan_node_status(&mut self, json: &[u8]) -> Result<(), CallError> {
+        self.plan(Role::Node, &[json], || {
+            let status: node::Status = decode("set-status", json)?;
+            status.resources.values().try_for_each(|amount| quantity::bytes(amount).map(drop))?;
+            Ok(Effect::NodeStatus(status))
+        })
+    }
+
+    pub(super) fn plan_node_limits(&mut self, json: &[u8]) -> Result<(), CallError> {
+        self.plan(Role::Node, &[json], || decode("set-limits", json).map(Effect::NodeLimits))
+    }
+
+    pub(super) fn keep_state(&mut self, state: Vec<u8>) -> Result<(), CallError> {
+        self.require_role("set-state", &[Role::Reconcile, Role::Node])?;
+        if state.len() > limits::STATE_BYTES {
+            return Err(CallError::Invalid("the state is larger than 64Ki; keep what must last on an object".to_owned()));
+        }
+        self.output.state = (!state.is_empty()).then(|| state.into());
+        Ok(())
+    }
+}
+
+impl effects::Host for State {
+    fn own(&mut self, json: Json, options: Json) -> wasmtime::Result<()> {
+        Ok(self.plan(Role::Reconcile, &[&json, &options], || {
+            let (target, object) = object("own", &json)?;
+            Ok(Effect::Own { target, object, options: decode("own's options", &options)? })
+        })?)
+    }
+
+    fn keep(&mut self, children: Json) -> wasmtime::Result<()> {
+        Ok(self.plan(Role::Reconcile, &[&children], || decode("keep", &children).map(Effect::Keep))?)
+    }
+
+    fn apply(&mut self, json: Json, options: Json) -> wasmtime::Result<()> {
+        Ok(self.plan(Role::Reconcile, &[&json, &options], || {
+            let (target, object) = object("apply", &json)?;
+            Ok(Effect::Apply { target, object, options: decode("apply's options", &options)? })
+        })?)
+    }
+
+    fn create(&mut self, json: Json, options: Json) -> wasmtime::Result<()> {
+        Ok(self.plan(Role::Reconcile, &[&json, &options], || {
+            let (target, object) = object("create", &json)?;
+            Ok(Effect::Create { target, object, options: decode("create's options", &options)? })
+        })?)
+    }
+
+    fn patch(&mut self, target: Json, patch: Json, options: Json) -> wasmtime::Result<()> {
+        Ok(self.plan(Role::Reconcile, &[&target, &patch, &options], || {
+            let (patch, options): (Value, PatchOptions) = (decode("patch", &patch)?, decode("patch's options", &options)?);
+            let mergeable = patch.is_object() && patch.get("metadata").is_none_or(Value::is_object);
+            if options.format == PatchFormat::Merge && !mergeable {
+                return Err(r#"a merge patch is an object; for a list of operations set "type": "json""#.to_owned());
+            }
+            Ok(Effect::Patch { target: decode("patch's target", &target)?, patch, options })
+        })?)
+    }
+
+    fn delete(&mut self, target: Json, options: Json) -> wasmtime::Result<()> {
+        Ok(self.plan(Role::Reconcile, &[&target, &options], || {
+            Ok(Effect::Delete { target: decode("delete's target", &target)?, options: decode("delete's options", &options)? })
+        })?)
+    }
+
+    fn event(&mut self, json: Json) -> wasmtime::Result<()> {
+        Ok(self.plan(Role::Reconcile, &[&json], || {
+            let event: Event = decode("event", &json)?;
+            if !(1..=128).contains(&event.reason.len()) || !event.reason.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+                return Err(format!("{:.80?} is not an event reason; write one word, such as ClaimMade", event.reason));
+            }
+            Ok(Effect::Event(Event { message: bounded(event.message).replace(char::is_control, " "), ..event }))
+        })?)
+    }
+
+    fn requeue_after(&mut self, milliseconds: u64) -> wasmtime::Result<()> {
+        self.require_role("requeue-after", &[Role::Reconcile, Role::Node])?;
+        let earliest = self.output.plan.requeue_after_milliseconds.get_or_insert(milliseconds);
+        *earliest = milliseconds.min(*earliest);
+        Ok(())
+    }
+}
+
+impl verdict::Host for State {
+    fn allow(&mut self) -> wasmtime::Result<()> {
+        self.require_role("allow", &[Role::Admission])?;
+        self.output.verdict.denial = None;
+        Ok(())
+    }
+
+    fn deny(&mut self, code: u16, message: String) -> wasmtime::Result<()> {
+        self.require_role("deny", &[Role::Admission])?;
+        self.output.verdict.denial = Some(Denial::new(code, bounded(message)));
+        Ok(())
+    }
+
+    fn warn(&mut self, message: String) -> wasmtime::Result<()> {
+        self.require_role("warn", &[Role::Admission])?;
+        self.output.warn(message);
+        Ok(())
+    }
+
+    fn patch(&mut self, operations: Json) -> wasmtime::Result<()> {
+        self.require_role("verdict.patch", &[Role::Admission])?;
+        self.output.charge(self.guest.limits(), &[&operations])?;
+        let operations: Vec<_> = decode("the JSON Patch", &operations).map_err(CallError::Invalid)?;
+        self.output.verdict.patch.extend(operations);
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! A module's bytes: reading its manifest without compiling it, and packing one.
+
+use std::borrow::Cow;
+
+use davit_api::{Manifest, json, strict};
+use wasm_encoder::{ComponentSection, CustomSection, RawSection};
+use wasmparser::{Chunk, Parser, Payload};
+
+/// The guest contract, as WIT.
+pub const WIT: &str = include_str!("../wit/plugin.wit");
+pub const SECTION: &str = "davit-manifest";
+const MAX_MANIFEST_BYTES: usize = 4 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("this is not WebAssembly; give a module that `davit build` made")]
+    NotWasm,
+    #[error("this is a core WebAssembly module, not a component; pack it with `davit build --module FILE`")]
+    NotComponent,
+    #[error("the module is damaged ({0}); fetch or build it again")]
+    Damaged(String),
+    #[error("the component has no manifest; embed its plugin.yaml with `davit build --module FILE`")]
+    NoManifest,
+    #[error("the module's manifest is not valid: {0}")]
+    Manifest(String),
+    #[error("the module was built against {0:.120}, and this host offers davit:plugin@1.0.0; rebuild it, or upgrade Davit")]
+    Contract(String),
+    #[error("the module cannot be made into a component: {0}")]
+    Wrap(String),
+}
+
+fn damaged(error: &wasmparser::BinaryReaderError) -> Error {
+    Error::Damaged(error.message().to_owned())
+}
+
+/// The outermost sections, without descending into nested modules.
+fn sections(bytes: &[u8]) -> Result<Vec<Payload<'_>>, Error> {
+    let (mut parser, mut rest, mut found) = (Parser::new(0), bytes, Vec::new());
+    loop {
+        let Chunk::Parsed { mut consumed, payload } = parser.parse(rest, true).map_err(|error| damaged(&error))? else {
+            return Err(Error::Damaged("it ends early".to_owned()));
+        };
+        match &payload {
+            Payload::End(_) => return Ok(found),
+            Payload::ModuleSection { unchecked_range, .. } | Payload::ComponentSection { unchecked_range, .. } => {
+                consumed += unchecked_range.len();
+            }
+            Payload::CodeSectionStart { size, .. } => {
+                parser.skip_section();
+                consumed += *size as usize;
+            }
+            _ => {}
+        }
+        rest = rest.get(consumed..).ok_or_else(|| Error::Damaged("it ends early".to_owned()))?;
+        if found.len() > 100_000 {
+            return Err(Error::Damaged("it has too many sections".to_owned()));
+        }
+        found.push(payload);
+    }
+}
+
+fn check_contract(name: &str) -> Result<(), Error> {
+    let version = name.strip_prefix("davit:plugin/").map(|rest| rest.split_once('@').map_or("", |(_, version)| version));
+    match version {
+        Some(version) if !version.starts_with("1.") => Err(Error::Contract(name.to_owned())),
+        _ => Ok(()),
+    }
+}
+
+/// The manifest of a component that is built against a contract which this host offers.
+pub fn manifest(bytes: &[u8]) -> Result<Manifest, Error> {
+    if !Parser::is_component(bytes) {
+        return Err(if Parser::is_core_wasm(bytes) { Error::NotComponent } else { Error::NotWasm });
+    }
+    let mut embedded = Vec::new();
+    for section in sections(bytes)? {
+        match section {
+            Payload::CustomSection(custom) if custom.name() == SECTION => embedded.push(custom.data()),
+            Payload::ComponentImportSection(imports) => {
+                for import in imports {
+                    check_contract(import.map_err(|error| damaged(&error))?.name.name)?;
+                }
+            }
+            Payload::ComponentExportSection(exports) => {
+                for export in exports {
+                    check_contract(export.map_err(|error| damaged(&error))?.name.name)?;
+                }
+            }
+            _ => {}
+        }
+    }
+    let embedded = match embedded[..] {
+        [] => return Err(Error::NoManifest),
+        [only] => only,
+        _ => return Err(Error::Manifest("there are several".to_owned())),
+    };
+    if embedded.len() > MAX_MANIFEST_BYTES {
+        return Err(Error::Manifest("it is larger than 4Mi".to_owned()));
+    }
+    let manifest: Manifest = strict::from_slice(embedded).map_err(|error| Error::Manifest(error.to_string()))?;
+    manifest.validate().map_err(Error::Manifest)?;
+    Ok(manifest)
+}
+
+/// Makes a component with this manifest in place of any other. A core module is wrapped first.
+pub fn pack(bytes: &[u8], manifest: &Manifest) -> Result<Vec<u8>, Error> {
+    manifest.validate().map_err(Error::Manifest)?;
+    let component = match (Parser::is_component(bytes), Parser::is_core_wasm(bytes)) {
+        (true, _) => Cow::Borrowed(bytes),
+        (_, true) => Cow::Owned(wrap(bytes)?),
+        _ => return Err(Error::NotWasm),
+    };
+    let mut packed = wasm_encoder::Component::HEADER.to_vec();
+    for section in sections(&component)? {
+        let is_manifest = matches!(&section, Payload::CustomSection(custom) if custom.name() == SECTION);
+        if let Some((id, range)) = section.as_section().filter(|_| !is_manifest) {
+            RawSection { id, data: &component[range] }.append_to_component(&mut packed);
+        }
+    }
+    CustomSection { name: SECTION.into(), data: json::to_vec(manifest).into() }.append_to_component(&mut packed);
+    self::manifest(&packed)?;
+    Ok(packed)
+}
+
+fn wrap(core: &[u8]) -> Result<Vec<u8>, Error> {
+    use wasi_preview1_component_adapter_provider::{WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER};
+
+    let (mut describes_itself, mut uses_preview1, mut exported) = (false, false, Vec::new());
+    for section in sections(core)? {
+        match section {
+            Payload::CustomSection(custom) => describes_itself |= custom.name().starts_with("component-type"),
+            Payload::ImportSection(imports) => {
+                uses_preview1 |= imports.into_imports().flatten().any(|import| import.module == WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME);
+            }
+            Payload::ExportSection(exports) => exported.extend(exports.into_iter().flatten().map(|export| export.name)),
+            _ => {}
+        }
+    }
+    let encode = || {
+        let mut core = core.to_vec();
+        if !describes_itself {
+            let mut resolve = wit_parser::Resolve::default();
+            let package = resolve.push_str("plugin.wit", &world_exporting(&exported))?;
+            let world = resolve.select_world(&[package], Some("guest"))?;
+            wit_component::embed_component_metadata(&mut core, &resolve, world, wit_component::StringEncoding::UTF8)?;
+        }
+        let mut encoder = wit_component::ComponentEncoder::default().validate(true).module(&core)?;
+        if uses_preview1 {
+            encoder = encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?;
+        }
+        encoder.encode()
+    };
+    encode().map_err(|error| Error::Wrap(format!("{error:#}")))
+}
+
+/// The contract, with a world `guest` that exports the roles among these core exports.
+fn world_exporting(exported: &[&str]) -> String {
+    let interfaces = crate::call::Role::ALL.map(|role| role.export().0).into_iter();
+    let present = interfaces.filter(|interface| exported.iter().any(|name| name.starts_with(&format!("davit:plugin/{interface}@"))));
+    let exports: Vec<_> = present.map(|interface| format!("export {interface};")).collect();
+    format!("{WIT}\nworld guest {{ include imports; {} }}", exports.join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn named(name: &str) -> Manifest {
+        let manifest = serde_json::json!({"apiVersion": davit_api::API_VERSION, "kind": "PluginManifest", "name": name, "version": "1"});
+        serde_json::from_value(manifest).unwrap()
+    }
+
+    #[test]
+    fn packing_again_replaces_the_manifest() {
+        let first = pack(&wasm_encoder::Module::HEADER, &named("first")).unwrap();
+        assert_eq!(manifest(&pack(&first, &named("second")).unwrap()).unwrap(), named("second"));
+    }
+
+    #[test]
+    fn damaged_modules_are_refused_or_have_a_valid_manifest() {
+        use rand::{RngExt, SeedableRng};
+        let good = pack(&wasm_encoder::Module::HEADER, &named("good")).unwrap();
+        let mut random = rand::rngs::SmallRng::seed_from_u64(3);
+        for _ in 0..20_000 {
+            let mut bytes = good[..random.random_range(1..=good.len() + 200).min(good.len())].to_vec();
+            let at = random.random_range(0..bytes.len());
+            bytes[at] = random.random();
+            assert!(manifest(&bytes).ok().is_none_or(|manifest| manifest.validate().is_ok()));
+        }
+    }
+}
