@@ -31,7 +31,9 @@ fn make_structural(schema: &mut Value) {
     }
     for (keyword, inner) in members {
         match keyword.as_str() {
-            "properties" => inner.as_object_mut().into_iter().flatten().for_each(|(_, property)| make_structural(property)),
+            "properties" => {
+                inner.as_object_mut().into_iter().flatten().for_each(|(_, property)| make_structural(property));
+            }
             "items" | "additionalProperties" => make_structural(inner),
             _ => {}
         }

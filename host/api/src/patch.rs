@@ -67,7 +67,10 @@ mod tests {
             0 => Value::Null,
             1 => random.u8(..3).into(),
             2 => (0..random.u8(..4)).map(|_| random_value(random, depth - 1)).collect(),
-            _ => ["a", "b/c", "~", ""].into_iter().filter_map(|name| random.bool().then(|| (name, random_value(random, depth - 1)))).collect(),
+            _ => ["a", "b/c", "~", ""]
+                .into_iter()
+                .filter_map(|name| random.bool().then(|| (name, random_value(random, depth - 1))))
+                .collect(),
         }
     }
 
@@ -75,8 +78,13 @@ mod tests {
     fn the_patch_that_is_sent_gives_the_intended_object() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..5000 {
-            let (before, after) = (json!({"spec": random_value(&mut random, 4)}), json!({"spec": random_value(&mut random, 4)}));
-            let sent = minimal(&before, &after, operations(json!([{"op": "replace", "path": "/spec", "value": after["spec"]}])));
+            let (before, after) =
+                (json!({"spec": random_value(&mut random, 4)}), json!({"spec": random_value(&mut random, 4)}));
+            let sent = minimal(
+                &before,
+                &after,
+                operations(json!([{"op": "replace", "path": "/spec", "value": after["spec"]}])),
+            );
             assert_eq!(sent.is_empty(), before == after);
             let mut patched = before;
             apply(&mut patched, &sent).unwrap();

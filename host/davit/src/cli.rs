@@ -49,7 +49,8 @@ mod tests {
     fn every_flag_has_a_variable() {
         let command = super::command();
         command.clone().debug_assert();
-        for argument in command.get_subcommands().flat_map(clap::Command::get_arguments).chain(command.get_arguments()) {
+        for argument in command.get_subcommands().flat_map(clap::Command::get_arguments).chain(command.get_arguments())
+        {
             let has_variable = argument.get_env().is_some_and(|name| name.to_string_lossy().starts_with("DAVIT_"));
             assert_eq!(has_variable, argument.get_long().is_some(), "{}", argument.get_id());
         }

@@ -27,8 +27,9 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: cli::Cli) -> anyhow::Result<ExitCode> {
-    telemetry::logs::init(&cli.logs);
+    telemetry::logs::init(&cli.logs)?;
     // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "ring builds in a fraction of the time, and lacks only post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let result = runtime.block_on(Box::pin(cli.command.run()));

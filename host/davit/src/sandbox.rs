@@ -55,7 +55,11 @@ pub struct SandboxArgs {
 
 fn timeout(text: &str) -> Result<Duration, String> {
     let duration = quantity::duration(text)?;
-    if duration.is_zero() || duration > Duration::from_hours(24) { Err("it must be above zero and at most 24h".into()) } else { Ok(duration) }
+    if duration.is_zero() || duration > Duration::from_hours(24) {
+        Err("it must be above zero and at most 24h".into())
+    } else {
+        Ok(duration)
+    }
 }
 
 impl SandboxArgs {

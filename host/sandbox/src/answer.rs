@@ -20,7 +20,10 @@ pub fn configured(declared: &Hooks, policy: &Policy, json: &[u8]) -> Result<Conf
     let hooks = declared.adjusted(&adjustments).map_err(invalid)?;
     match &policy.grants.missing(&hooks.needs())[..] {
         [] => Ok(Configured { hooks, notice: adjustments.notice.map(bounded) }),
-        missing => Err(CallError::Forbidden(bounded(format!("its hooks need more than it was granted: {}", missing.join(", "))))),
+        missing => Err(CallError::Forbidden(bounded(format!(
+            "its hooks need more than it was granted: {}",
+            missing.join(", ")
+        )))),
     }
 }
 
@@ -32,10 +35,13 @@ pub fn verdict(mut verdict: Verdict, review: &Review, policy: &Policy, mutating:
     if !mutating {
         return Err(CallError::Forbidden("a validating hook cannot patch; declare it `mutating: true`".to_owned()));
     }
-    let object = review.object.as_ref().ok_or_else(|| CallError::Invalid("this request has no object to patch".to_owned()))?;
-    let before: Value = serde_json::from_slice(object).map_err(|error| CallError::Invalid(format!("the object: {error}")))?;
+    let object =
+        review.object.as_ref().ok_or_else(|| CallError::Invalid("this request has no object to patch".to_owned()))?;
+    let before: Value =
+        serde_json::from_slice(object).map_err(|error| CallError::Invalid(format!("the object: {error}")))?;
     let mut after = before.clone();
-    patch::apply(&mut after, &operations).map_err(|error| CallError::Invalid(format!("the patch does not apply: {error}")))?;
+    patch::apply(&mut after, &operations)
+        .map_err(|error| CallError::Invalid(format!("the patch does not apply: {error}")))?;
     policy.check_mutation(review, &before, &after)?;
     Ok(Verdict { patch: patch::minimal(&before, &after, operations), ..verdict })
 }
@@ -46,7 +52,9 @@ pub async fn node_plan(mut plan: Plan, policy: &Policy, world: &dyn World) -> Re
         if let Effect::NodeLimits(limits) = &effect {
             let pod = world.node_pod(&limits.pod).await.map_err(|error| CallError::Invalid(error.to_string()))?;
             let Some(pod) = pod else { continue };
-            limits.controls().try_for_each(|(control, _)| policy.check(Action::NodeControl { control, pod: Some(&pod) }))?;
+            limits
+                .controls()
+                .try_for_each(|(control, _)| policy.check(Action::NodeControl { control, pod: Some(&pod) }))?;
         }
         plan.effects.push(effect);
     }
@@ -59,7 +67,10 @@ pub fn reconcile_plan(plan: Plan, owns: &[davit_api::Kind]) -> Result<Plan, Call
         if let Effect::Own { target, .. } = effect
             && !owns.contains(&target.kind())
         {
-            return Err(CallError::Invalid(format!("own {target}: list {} under the reconciler's `owns`", target.kind())));
+            return Err(CallError::Invalid(format!(
+                "own {target}: list {} under the reconciler's `owns`",
+                target.kind()
+            )));
         }
     }
     Ok(plan)

@@ -29,9 +29,13 @@ pub enum LoadError {
     Compile(#[from] compile::Error),
     #[error("the module does not fit the host's instance pool: {0}")]
     Pool(String),
-    #[error("the module imports something that this host does not offer ({0}); a guest gets only davit:plugin@1.0.0 and WASI 0.2 without wasi:http")]
+    #[error(
+        "the module imports something that this host does not offer ({0}); a guest gets only davit:plugin@1.0.0 and WASI 0.2 without wasi:http"
+    )]
     Link(String),
-    #[error("the manifest declares the hook {hook}, but the module does not export davit:plugin/{interface}; export it, or drop the hook")]
+    #[error(
+        "the manifest declares the hook {hook}, but the module does not export davit:plugin/{interface}; export it, or drop the hook"
+    )]
     MissingExport { hook: String, interface: &'static str },
 }
 
@@ -129,7 +133,8 @@ impl Engine {
             return Ok(loaded);
         }
         let component = self.component(&manifest.name, &sha256, &bytes).await?;
-        let prepared = self.0.linker.instantiate_pre(&component).map_err(|error| LoadError::Link(format!("{error:#}")))?;
+        let prepared =
+            self.0.linker.instantiate_pre(&component).map_err(|error| LoadError::Link(format!("{error:#}")))?;
         let exports = Role::ALL.map(|role| {
             let (interface, function) = role.export();
             let interface = component.get_export_index(None, format!("davit:plugin/{interface}@1.0.0").as_str())?;
@@ -171,7 +176,8 @@ impl Engine {
 impl Inner {
     #[allow(unsafe_code, reason = "the bytes come from the host's own compiler, directly or under a checksum")]
     fn deserialize(&self, compiled: &[u8]) -> Result<Component, LoadError> {
-        unsafe { Component::deserialize(&self.wasmtime, compiled) }.map_err(|error| LoadError::Pool(format!("{error:#}")))
+        unsafe { Component::deserialize(&self.wasmtime, compiled) }
+            .map_err(|error| LoadError::Pool(format!("{error:#}")))
     }
 }
 

@@ -106,7 +106,8 @@ impl Guest {
             }
         }
         self.log(&call.hook, &output.logs);
-        let (state, metrics) = if result.is_ok() { (output.state, output.samples) } else { (call.last.state, Vec::new()) };
+        let (state, metrics) =
+            if result.is_ok() { (output.state, output.samples) } else { (call.last.state, Vec::new()) };
         let (read_failed, logs) = (output.read_failed, output.logs);
         Outcome { result, state, read_failed, logs, metrics, peak_memory: memory.used, elapsed: started.elapsed() }
     }
@@ -178,7 +179,8 @@ impl Guest {
             Input::Configure => answer::configured(&self.manifest().hooks, policy, returned).map(Answer::Configured),
             Input::Admission(review) => {
                 let mutating = self.hooks.admission.iter().any(|declared| declared.name == *hook && declared.mutating);
-                answer::verdict(std::mem::take(&mut state.output.verdict), review, policy, mutating).map(Answer::Verdict)
+                answer::verdict(std::mem::take(&mut state.output.verdict), review, policy, mutating)
+                    .map(Answer::Verdict)
             }
             Input::Reconcile(_) => {
                 let declared = self.hooks.reconcile.iter().find(|declared| declared.name == *hook);
@@ -190,7 +192,8 @@ impl Guest {
 
     fn log(&self, hook: &str, lines: &[LogLine]) {
         let plugin = self.name();
-        let wanted = |line: &&LogLine| line.level != Level::Debug || tracing::enabled!(target: "guest", tracing::Level::DEBUG);
+        let wanted =
+            |line: &&LogLine| line.level != Level::Debug || tracing::enabled!(target: "guest", tracing::Level::DEBUG);
         for LogLine { level, message } in lines.iter().filter(wanted) {
             if !self.shared.log_rate.lock().try_take(Instant::now()) {
                 return;
@@ -215,7 +218,8 @@ fn explain(error: &wasmtime::Error, state: &State) -> CallError {
         Some(name) => bounded(format!("{:#}", rustc_demangle::demangle(name))),
         None => format!("function {}", frame.func_index()),
     });
-    let printed = || state.wasi.as_ref().map(|wasi| wasi.stderr.text().trim().to_owned()).filter(|text| !text.is_empty());
+    let printed =
+        || state.wasi.as_ref().map(|wasi| wasi.stderr.text().trim().to_owned()).filter(|text| !text.is_empty());
     let last_words = state.output.last_error.clone().or_else(printed);
     let message = match (error.downcast_ref::<Trap>(), last_words) {
         (Some(Trap::UnreachableCodeReached) | None, Some(words)) => words,

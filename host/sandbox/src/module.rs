@@ -23,7 +23,9 @@ pub enum Error {
     NoManifest,
     #[error("the module's manifest is not valid: {0}")]
     Manifest(String),
-    #[error("the module was built against {0:.120}, and this host offers davit:plugin@1.0.0; rebuild it, or upgrade Davit")]
+    #[error(
+        "the module was built against {0:.120}, and this host offers davit:plugin@1.0.0; rebuild it, or upgrade Davit"
+    )]
     Contract(String),
     #[error("the module cannot be made into a component: {0}")]
     Wrap(String),
@@ -60,7 +62,8 @@ fn sections(bytes: &[u8]) -> Result<Vec<Payload<'_>>, Error> {
 }
 
 fn check_contract(name: &str) -> Result<(), Error> {
-    let version = name.strip_prefix("davit:plugin/").map(|rest| rest.split_once('@').map_or("", |(_, version)| version));
+    let version =
+        name.strip_prefix("davit:plugin/").map(|rest| rest.split_once('@').map_or("", |(_, version)| version));
     match version {
         Some(version) if !version.starts_with("1.") => Err(Error::Contract(name.to_owned())),
         _ => Ok(()),
@@ -123,14 +126,17 @@ pub fn pack(bytes: &[u8], manifest: &Manifest) -> Result<Vec<u8>, Error> {
 }
 
 fn wrap(core: &[u8]) -> Result<Vec<u8>, Error> {
-    use wasi_preview1_component_adapter_provider::{WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER};
+    use wasi_preview1_component_adapter_provider::{
+        WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+    };
 
     let (mut describes_itself, mut uses_preview1, mut exported) = (false, false, Vec::new());
     for section in sections(core)? {
         match section {
             Payload::CustomSection(custom) => describes_itself |= custom.name().starts_with("component-type"),
             Payload::ImportSection(imports) => {
-                uses_preview1 |= imports.into_imports().flatten().any(|import| import.module == WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME);
+                uses_preview1 |=
+                    imports.into_imports().flatten().any(|import| import.module == WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME);
             }
             Payload::ExportSection(exports) => exported.extend(exports.into_iter().flatten().map(|export| export.name)),
             _ => {}
@@ -156,7 +162,8 @@ fn wrap(core: &[u8]) -> Result<Vec<u8>, Error> {
 /// The contract, with a world `guest` that exports the roles among these core exports.
 fn world_exporting(exported: &[&str]) -> String {
     let interfaces = crate::call::Role::ALL.map(|role| role.export().0).into_iter();
-    let present = interfaces.filter(|interface| exported.iter().any(|name| name.starts_with(&format!("davit:plugin/{interface}@"))));
+    let present = interfaces
+        .filter(|interface| exported.iter().any(|name| name.starts_with(&format!("davit:plugin/{interface}@"))));
     let exports: Vec<_> = present.map(|interface| format!("export {interface};")).collect();
     format!("{WIT}\nworld guest {{ include imports; {} }}", exports.join(" "))
 }

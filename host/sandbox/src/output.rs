@@ -55,7 +55,10 @@ impl Output {
             return refuse(format!("the plan has more than {} effects; see --max-plan-effects", limits.plan_effects));
         }
         if self.bytes > limits.plan_bytes || self.tree_bytes > limits.plan_bytes.saturating_mul(TREE_FACTOR) {
-            return refuse(format!("the plan is larger than {}; see --max-plan-size", quantity::show_bytes(limits.plan_bytes)));
+            return refuse(format!(
+                "the plan is larger than {}; see --max-plan-size",
+                quantity::show_bytes(limits.plan_bytes)
+            ));
         }
         Ok(())
     }
@@ -74,13 +77,18 @@ impl Output {
         }
         match self.logs.len() {
             ..LOG_LINES => self.logs.push(LogLine { level, message }),
-            LOG_LINES => self.logs.push(LogLine { level: Level::Warn, message: "further lines of this call are dropped".into() }),
+            LOG_LINES => {
+                self.logs.push(LogLine { level: Level::Warn, message: "further lines of this call are dropped".into() });
+            }
             _ => {}
         }
     }
 
     pub fn sample(&mut self, name: String, labels: BTreeMap<String, String>, value: f64, gauge: bool) {
-        let same = self.samples.iter().position(|sample| sample.gauge == gauge && sample.name == name && sample.labels == labels);
+        let same = self
+            .samples
+            .iter()
+            .position(|sample| sample.gauge == gauge && sample.name == name && sample.labels == labels);
         match same {
             Some(index) if gauge => self.samples[index].value = value,
             Some(index) => self.samples[index].value += value,

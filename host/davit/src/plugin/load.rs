@@ -67,7 +67,8 @@ pub fn check_grants(spec: &Spec, manifest: &Manifest) -> Result<(), Problem> {
 
 /// A guest with the spec's settings and limits, within the host's `limits`. Grants are [`check_grants`]'s to check.
 pub fn guest(name: &str, spec: &Spec, module: Arc<Module>, limits: &Limits) -> Result<Guest, Problem> {
-    let limits = limits.for_plugin(&module.manifest, &spec.limits).map_err(|error| Problem::new("InvalidLimits", error))?;
+    let limits =
+        limits.for_plugin(&module.manifest, &spec.limits).map_err(|error| Problem::new("InvalidLimits", error))?;
     let settings = module.manifest.settings(&spec.settings).map_err(|error| Problem::new("InvalidSettings", error))?;
     Ok(Guest::new(name, module, &settings, limits))
 }

@@ -13,11 +13,19 @@ use crate::files;
 /// that the output of `davit inspect --install` can be given as it is.
 pub fn from_file(path: &Path) -> anyhow::Result<Vec<Plugin>> {
     let mut magic = [0; 4];
-    let is_wasm = path.is_file() && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\0asm";
+    let is_wasm = path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == *b"\0asm";
     if is_wasm || path.extension().is_some_and(|extension| extension == "wasm") {
-        let manifest = davit_sandbox::module::manifest(&files::read(path)?).with_context(|| path.display().to_string())?;
-        let Ok(url) = url::Url::from_file_path(std::path::absolute(path)?) else { bail!("{} is not a usable path", path.display()) };
-        return Ok(vec![Plugin::new(&manifest.name, Spec { module: url.into(), grant_requested: true, ..Spec::default() })]);
+        let manifest =
+            davit_sandbox::module::manifest(&files::read(path)?).with_context(|| path.display().to_string())?;
+        let Ok(url) = url::Url::from_file_path(std::path::absolute(path)?) else {
+            bail!("{} is not a usable path", path.display())
+        };
+        return Ok(vec![Plugin::new(
+            &manifest.name,
+            Spec { module: url.into(), grant_requested: true, ..Spec::default() },
+        )]);
     }
     let mut plugins = Vec::new();
     for document in files::documents(path)? {

@@ -18,7 +18,8 @@ fn object(what: &str, json: &[u8]) -> Result<(Target, Value), String> {
     let mut object: Value = decode(what, json)?;
     let target = Target::of(&object).map_err(|error| format!("{what}: {error}"))?;
     drop_reserved(&mut object);
-    let fits = |field: &str, value: &Value| if field == "ownerReferences" { value.is_array() } else { value.is_object() };
+    let fits =
+        |field: &str, value: &Value| if field == "ownerReferences" { value.is_array() } else { value.is_object() };
     let misshapen = |field: &&str| object["metadata"].get(field).is_some_and(|value| !fits(field, value));
     match ["labels", "annotations", "ownerReferences"].into_iter().find(misshapen) {
         Some(field) => Err(format!("{what} {target}: metadata.{field} has the wrong type")),
@@ -36,7 +37,12 @@ impl State {
     }
 
     /// The one way into a plan.
-    fn plan(&mut self, role: Role, parts: &[&[u8]], read: impl FnOnce() -> Result<Effect, String>) -> Result<(), CallError> {
+    fn plan(
+        &mut self,
+        role: Role,
+        parts: &[&[u8]],
+        read: impl FnOnce() -> Result<Effect, String>,
+    ) -> Result<(), CallError> {
         self.output.charge(self.guest.limits(), parts)?;
         let effect = read().map_err(CallError::Invalid)?;
         self.call.policy.check_effect(&effect)?;
@@ -60,7 +66,9 @@ impl State {
     pub(super) fn keep_state(&mut self, state: Vec<u8>) -> Result<(), CallError> {
         self.require_role("set-state", &[Role::Reconcile, Role::Node])?;
         if state.len() > limits::STATE_BYTES {
-            return Err(CallError::Invalid("the state is larger than 64Ki; keep what must last on an object".to_owned()));
+            return Err(CallError::Invalid(
+                "the state is larger than 64Ki; keep what must last on an object".to_owned(),
+            ));
         }
         self.output.state = (!state.is_empty()).then(|| state.into());
         Ok(())
@@ -95,7 +103,8 @@ impl effects::Host for State {
 
     fn patch(&mut self, target: Json, patch: Json, options: Json) -> wasmtime::Result<()> {
         Ok(self.plan(Role::Reconcile, &[&target, &patch, &options], || {
-            let (patch, options): (Value, PatchOptions) = (decode("patch", &patch)?, decode("patch's options", &options)?);
+            let (patch, options): (Value, PatchOptions) =
+                (decode("patch", &patch)?, decode("patch's options", &options)?);
             let mergeable = patch.is_object() && patch.get("metadata").is_none_or(Value::is_object);
             if options.format == PatchFormat::Merge && !mergeable {
                 return Err(r#"a merge patch is an object; for a list of operations set "type": "json""#.to_owned());
@@ -106,14 +115,19 @@ impl effects::Host for State {
 
     fn delete(&mut self, target: Json, options: Json) -> wasmtime::Result<()> {
         Ok(self.plan(Role::Reconcile, &[&target, &options], || {
-            Ok(Effect::Delete { target: decode("delete's target", &target)?, options: decode("delete's options", &options)? })
+            Ok(Effect::Delete {
+                target: decode("delete's target", &target)?,
+                options: decode("delete's options", &options)?,
+            })
         })?)
     }
 
     fn event(&mut self, json: Json) -> wasmtime::Result<()> {
         Ok(self.plan(Role::Reconcile, &[&json], || {
             let event: Event = decode("event", &json)?;
-            if !(1..=128).contains(&event.reason.len()) || !event.reason.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            if !(1..=128).contains(&event.reason.len())
+                || !event.reason.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            {
                 return Err(format!("{:.80?} is not an event reason; write one word, such as ClaimMade", event.reason));
             }
             Ok(Effect::Event(Event { message: bounded(event.message).replace(char::is_control, " "), ..event }))

@@ -22,7 +22,9 @@ impl State {
         }
         self.query_bytes += json::tree_size(query);
         if self.query_bytes > ALL_QUERIES_BYTES {
-            return Err(CallError::Invalid("the call made too many reads; list objects rather than get each".to_owned()));
+            return Err(CallError::Invalid(
+                "the call made too many reads; list objects rather than get each".to_owned(),
+            ));
         }
         Ok(decode(what, query).map_err(ReadError::Other))
     }
@@ -40,7 +42,13 @@ impl State {
 
     async fn checked_list(&mut self, query: &List) -> Result<Json, ReadError> {
         let (kind, namespace) = (&query.kind(), query.namespace.as_deref());
-        self.call.policy.check(Action::Resource { verb: Verb::List, kind, subresource: None, namespace, name: None })?;
+        self.call.policy.check(Action::Resource {
+            verb: Verb::List,
+            kind,
+            subresource: None,
+            namespace,
+            name: None,
+        })?;
         query.selector.iter().try_for_each(davit_api::Selector::validate).map_err(ReadError::Other)?;
         if query.after.is_some() && query.start().is_none() {
             return Err(ReadError::Other("`continue` is not a token that a list gave".to_owned()));
@@ -85,11 +93,20 @@ impl State {
         Ok(json::to_vec(&self.world.usage(subject).await?))
     }
 
-    async fn checked_send(&mut self, request: &davit_api::http::Request, body: Vec<u8>) -> Result<http::Response, ReadError> {
-        let url = request.url.parse().map_err(|error| ReadError::Other(format!("{:.200?} is not a URL: {error}", request.url)))?;
+    async fn checked_send(
+        &mut self,
+        request: &davit_api::http::Request,
+        body: Vec<u8>,
+    ) -> Result<http::Response, ReadError> {
+        let url = request
+            .url
+            .parse()
+            .map_err(|error| ReadError::Other(format!("{:.200?} is not a URL: {error}", request.url)))?;
         self.call.policy.check(Action::Http { method: &request.method, url: &url })?;
         if !request.is_safe() && (self.call.dry || matches!(self.call.input, Input::Admission(_) | Input::Configure)) {
-            return Err(ReadError::Forbidden("only GET and HEAD go out in admission, configure, Monitor mode and diff".to_owned()));
+            return Err(ReadError::Forbidden(
+                "only GET and HEAD go out in admission, configure, Monitor mode and diff".to_owned(),
+            ));
         }
         let response = self.world.http(request, body.into(), &self.call.policy).await?;
         Ok(http::Response { head: json::to_vec(&response.head), body: response.body.into() })
@@ -155,7 +172,8 @@ impl reads::Host for State {
 
     fn allowed(&mut self, access: Json) -> Fallible<bool> {
         read!(self, "allowed", access, |access: Access| {
-            let (kind, verb, subresource) = (&Kind::new(&access.api_version, &access.kind), access.verb, access.subresource);
+            let (kind, verb, subresource) =
+                (&Kind::new(&access.api_version, &access.kind), access.verb, access.subresource);
             let (namespace, name) = (access.namespace.as_deref(), access.name.as_deref());
             Ok(self.call.policy.check(Action::Resource { verb, kind, subresource, namespace, name }).is_ok())
         })
