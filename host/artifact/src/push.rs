@@ -24,8 +24,8 @@ pub struct Upload {
 }
 
 impl Fetcher {
-    /// Pushes to a tag, and returns the reference pinned by the manifest's digest, which is what to sign.
-    pub async fn push(&self, to: &OciReference, upload: &Upload) -> Result<OciReference, Error> {
+    /// Pushes to a tag, and returns the manifest's digest, which is what to sign.
+    pub async fn push(&self, to: &OciReference, upload: &Upload) -> Result<Digest, Error> {
         if to.digest.is_some() {
             return Err(Error::PushToDigest);
         }
@@ -40,7 +40,7 @@ impl Fetcher {
                 request.header(header::CONTENT_TYPE, OCI_IMAGE_MEDIA_TYPE).body(manifest.clone())
             };
             succeeded(registry.send(Method::PUT, &format!("manifests/{}", to.tag_or_latest()), body).await?).await?;
-            Ok(to.pinned(Digest::of(&manifest)))
+            Ok(Digest::of(&manifest))
         })
         .await
     }

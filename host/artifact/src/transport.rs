@@ -170,7 +170,7 @@ pub(crate) async fn send(request: reqwest::RequestBuilder, url: &Url) -> Result<
 }
 
 /// The body, or none as soon as it proves larger than `limit`.
-pub(crate) async fn read_body(
+pub async fn read_body(
     mut response: Response,
     limit: u64,
     progress: Option<&Progress>,

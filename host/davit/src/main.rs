@@ -7,7 +7,10 @@
 
 mod cli;
 mod commands;
+mod fetch;
 mod files;
+mod http;
+mod inspect;
 mod plugin;
 mod sandbox;
 mod telemetry;

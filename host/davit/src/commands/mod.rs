@@ -1,12 +1,23 @@
 //! One module for each subcommand. Its `Args` has the help text, and its `run` does the work.
 
 mod compile;
+mod completions;
 mod crd;
+mod inspect;
+mod pull;
+mod push;
+mod reference;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Inspect(inspect::Args),
+    Push(push::Args),
+    Pull(pull::Args),
+    Completions(completions::Args),
+    #[command(hide = true)]
+    Reference,
     #[command(hide = true)]
     Compile,
     #[command(hide = true)]
@@ -16,6 +27,11 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Inspect(args) => inspect::run(args).await,
+            Self::Push(args) => push::run(args).await,
+            Self::Pull(args) => pull::run(args).await,
+            Self::Completions(args) => completions::run(&args),
+            Self::Reference => Ok(reference::run()),
             Self::Compile => compile::run(),
             Self::Crd => Ok(crd::run()),
         }

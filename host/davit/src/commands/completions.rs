@@ -1,0 +1,23 @@
+//! `davit completions`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap_complete::Shell;
+
+/// Prints a shell's completion script
+///
+/// For bash, add `source <(davit completions bash)` to ~/.bashrc.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The shell to complete for
+    shell: Shell,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut crate::cli::command(), "davit", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}
