@@ -12,6 +12,7 @@ mod files;
 mod http;
 mod inspect;
 mod plugin;
+mod project;
 mod sandbox;
 mod telemetry;
 mod tls;

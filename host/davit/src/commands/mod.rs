@@ -1,9 +1,11 @@
 //! One module for each subcommand. Its `Args` has the help text, and its `run` does the work.
 
+mod build;
 mod compile;
 mod completions;
 mod crd;
 mod inspect;
+mod new;
 mod pull;
 mod push;
 mod reference;
@@ -12,6 +14,8 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    New(new::Args),
+    Build(build::Args),
     Inspect(inspect::Args),
     Push(push::Args),
     Pull(pull::Args),
@@ -27,6 +31,8 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::New(args) => new::run(&args),
+            Self::Build(args) => build::run(args),
             Self::Inspect(args) => inspect::run(args).await,
             Self::Push(args) => push::run(args).await,
             Self::Pull(args) => pull::run(args).await,

@@ -1,0 +1,34 @@
+//! A vendor's project: the one that `davit new` makes, and how `davit build` turns it into a module.
+
+pub mod manifest;
+pub mod template;
+pub mod toolchain;
+
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Language {
+    Rust,
+    #[value(alias = "golang")]
+    Go,
+    #[value(alias = "py")]
+    Python,
+    #[value(alias = "javascript")]
+    Js,
+}
+
+impl Language {
+    /// `package.json` is last, because projects in any language keep one for their tools.
+    const MARKERS: [(&str, Self); 6] = [
+        ("Cargo.toml", Self::Rust),
+        ("go.mod", Self::Go),
+        ("main.go", Self::Go),
+        ("plugin.py", Self::Python),
+        ("plugin/__init__.py", Self::Python),
+        ("package.json", Self::Js),
+    ];
+
+    pub fn of(dir: &Path) -> Option<Self> {
+        Self::MARKERS.into_iter().find(|(file, _)| dir.join(file).is_file()).map(|(_, language)| language)
+    }
+}
