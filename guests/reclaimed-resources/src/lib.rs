@@ -54,7 +54,7 @@ fn tick(_hook: &str) -> Result<()> {
     let mut state: State = last_call::state()?.unwrap_or_default();
     let node: Node = input::object(NODE_FIELDS)?.ok_or("the Node does not exist")?;
     let (cpu, memory) = (settings.cpu(), settings.memory());
-    let pods = buyers(&node.metadata.name, &cpu, &memory)?;
+    let mut pods = buyers(&node.metadata.name, &cpu, &memory)?;
     let usage = node::usage()?;
     let prediction = Prediction::read(&settings, &node.metadata.name);
 
@@ -66,6 +66,8 @@ fn tick(_hook: &str) -> Result<()> {
     }
     node::set_status(&offered);
 
+    // The three controls are granted together, but a pod in kube-system or outside a podSelector has none.
+    pods.retain(|pod| node::may_control(&pod.metadata.uid, node::Control::CpuQuota) == Ok(true));
     state.throttle.step(&settings, &node, usage.cpu_millicores, &pods);
     for pod in &pods {
         convert::limit(pod, &cpu, &memory, state.throttle.percent(pod));

@@ -94,6 +94,16 @@ cases:
     node: {usage: {cpuMillicores: 8000}}
     expect: {limits: []}
 
+  - name: a pod that may not be controlled counts as a holder, and does not stop the others from being limited
+    given:
+      objects:
+        - {<<: *pod, spec: {nodeName: n1, containers: [{name: c, resources: *one}]}}
+        - {<<: *pod, metadata: {name: spared, namespace: kube-system}, spec: {nodeName: n1, containers: [{name: c, resources: *two}]}}
+    node: {}
+    expect:
+      nodeStatus: {resources: {gocrane.io/cpu: "3"}}
+      limits: [{pod: uid-batch}, {pod: uid-batch}]
+
   - name: throttles in steps, lowest priority first, to a floor, and restores in steps to the extended limit
     given: {objects: *priorities, settings: {throttleStepPercent: 50, throttleFloorPercent: 20}}
     node: {usage: {cpuMillicores: 6400}}

@@ -26,6 +26,14 @@ pub struct Usage {
     pub memory_working_set_bytes: Option<u64>,
 }
 
+/// The question that `reads.allowed` answers about a pod's limits.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Access {
+    pub pod: String,
+    pub control: Control,
+}
+
 /// What the permission check needs to know of a pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pod {

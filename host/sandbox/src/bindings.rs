@@ -8,6 +8,7 @@ wasmtime::component::bindgen!({
         "davit:plugin/reads.get": async | trappable,
         "davit:plugin/reads.list": async | trappable,
         "davit:plugin/reads.kinds": async | trappable,
+        "davit:plugin/reads.allowed": async | trappable,
         "davit:plugin/node.usage": async | trappable,
         "davit:plugin/http.send": async | trappable,
         default: trappable,

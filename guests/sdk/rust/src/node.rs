@@ -33,6 +33,17 @@ pub fn set_status(resources: &Resources) {
     sys::node::set_status(&encode(&Status { resources }));
 }
 
+/// Whether the plugin may set this on the pod with this UID. One forbidden limit fails the whole call, so ask first.
+pub fn may_control(pod: &str, control: Control) -> Result<bool> {
+    #[derive(Serialize)]
+    struct Access<'a> {
+        pod: &'a str,
+        control: Control,
+    }
+    let allowed = sys::reads::allowed(&encode(&Access { pod, control }))?;
+    Ok(allowed)
+}
+
 /// Limits the pod's own cgroup. `pod` is the pod's UID.
 pub fn set_pod_limits(pod: &str, limits: &Limits) {
     set_limits(Subject { pod: Some(pod), container: None }, limits);
@@ -40,6 +51,14 @@ pub fn set_pod_limits(pod: &str, limits: &Limits) {
 
 pub fn set_container_limits(pod: &str, container: &str, limits: &Limits) {
     set_limits(Subject { pod: Some(pod), container: Some(container) }, limits);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Control {
+    CpuQuota,
+    CpuWeight,
+    MemoryLimit,
 }
 
 /// A figure that is not known is `None`, never zero.

@@ -93,6 +93,15 @@ impl State {
         Ok(json::to_vec(&self.world.usage(subject).await?))
     }
 
+    async fn may_control(&mut self, access: &davit_api::node::Access) -> Result<bool, ReadError> {
+        let control = access.control;
+        if self.call.policy.check(Action::NodeControl { control, pod: None }).is_err() {
+            return Ok(false);
+        }
+        let pod = self.world.node_pod(&access.pod).await?;
+        Ok(pod.is_some_and(|pod| self.call.policy.check(Action::NodeControl { control, pod: Some(&pod) }).is_ok()))
+    }
+
     async fn checked_send(
         &mut self,
         request: &davit_api::http::Request,
@@ -170,7 +179,10 @@ impl reads::Host for State {
         Ok(self.answer(granted))
     }
 
-    fn allowed(&mut self, access: Json) -> Fallible<bool> {
+    async fn allowed(&mut self, access: Json) -> Fallible<bool> {
+        if json::member(&access, "control").is_some() {
+            return read!(self, "allowed", access, |access: davit_api::node::Access| self.may_control(&access).await);
+        }
         read!(self, "allowed", access, |access: Access| {
             let (kind, verb, subresource) =
                 (&Kind::new(&access.api_version, &access.kind), access.verb, access.subresource);
