@@ -21,6 +21,7 @@ pub struct Limits {
     pub plan_bytes: u64,
     /// Calls at once, for admission and for the other roles each.
     pub concurrency: usize,
+    /// With 0 nothing is logged, for a caller that shows a call's lines itself.
     pub log_lines_per_second: u32,
     pub events_per_second: u32,
     pub writes_per_second: u32,

@@ -5,17 +5,22 @@
 
 #![allow(dead_code, reason = "the commands that use these parts are still landing")]
 
+mod cases;
+mod changes;
 mod cli;
 mod commands;
 mod fetch;
 mod files;
 mod http;
 mod inspect;
+mod local;
+mod offline;
 mod plugin;
 mod project;
 mod sandbox;
 mod telemetry;
 mod tls;
+mod transcript;
 
 use std::process::ExitCode;
 

@@ -105,7 +105,9 @@ impl Guest {
                 text.lines().filter(|line| !line.is_empty()).for_each(|line| output.log(level, line.to_owned()));
             }
         }
-        self.log(&call.hook, &output.logs);
+        if self.limits().log_lines_per_second > 0 {
+            self.log(&call.hook, &output.logs);
+        }
         let (state, metrics) =
             if result.is_ok() { (output.state, output.samples) } else { (call.last.state, Vec::new()) };
         let (read_failed, logs) = (output.read_failed, output.logs);

@@ -4,11 +4,13 @@ mod build;
 mod compile;
 mod completions;
 mod crd;
+mod eval;
 mod inspect;
 mod new;
 mod pull;
 mod push;
 mod reference;
+mod test;
 
 use std::process::ExitCode;
 
@@ -16,6 +18,8 @@ use std::process::ExitCode;
 pub enum Command {
     New(new::Args),
     Build(build::Args),
+    Eval(eval::Args),
+    Test(test::Args),
     Inspect(inspect::Args),
     Push(push::Args),
     Pull(pull::Args),
@@ -33,6 +37,8 @@ impl Command {
         match self {
             Self::New(args) => new::run(&args),
             Self::Build(args) => build::run(args),
+            Self::Eval(args) => eval::run(args).await,
+            Self::Test(args) => test::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Push(args) => push::run(args).await,
             Self::Pull(args) => pull::run(args).await,

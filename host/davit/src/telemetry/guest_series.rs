@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use davit_sandbox::call::Sample;
+
 /// The most series that one plugin may have, counters and gauges together.
 pub const MAX_SERIES: usize = 200;
 const MAX_LABELS: usize = 8;
@@ -50,6 +52,16 @@ pub struct GuestSeries {
 }
 
 impl GuestSeries {
+    /// Takes the samples of a clean call by `owner`, which names a hook and a key.
+    pub fn take(&mut self, owner: &str, samples: &[Sample]) {
+        let of_type = |gauge: bool| {
+            let chosen = samples.iter().filter(move |sample| sample.gauge == gauge);
+            chosen.map(|sample| (Series { name: sample.name.clone(), labels: sample.labels.clone() }, sample.value))
+        };
+        of_type(false).for_each(|(series, amount)| self.add_counter(series, amount));
+        self.set_gauges(owner, of_type(true));
+    }
+
     pub fn add_counter(&mut self, series: Series, amount: f64) {
         let mut series = series.without_empty_labels();
         series.name.truncate(series.name.trim_end_matches("_total").len());

@@ -1,0 +1,105 @@
+//! What stands in for discovery.
+
+use std::collections::BTreeMap;
+
+use davit_api::{Kind, KindInfo};
+use serde_json::Value;
+
+/// Each line is an API version, its namespaced kinds, and its cluster-scoped ones.
+const BUILT_IN: [(&str, &str, &str); 16] = [
+    (
+        "v1",
+        "ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController \
+         ResourceQuota Secret Service ServiceAccount",
+        "Namespace Node PersistentVolume",
+    ),
+    (
+        "admissionregistration.k8s.io/v1",
+        "",
+        "MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding \
+         ValidatingWebhookConfiguration",
+    ),
+    ("apiextensions.k8s.io/v1", "", "CustomResourceDefinition"),
+    ("apiregistration.k8s.io/v1", "", "APIService"),
+    ("apps/v1", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", ""),
+    ("autoscaling/v2", "HorizontalPodAutoscaler", ""),
+    ("batch/v1", "CronJob Job", ""),
+    ("certificates.k8s.io/v1", "", "CertificateSigningRequest"),
+    ("coordination.k8s.io/v1", "Lease", ""),
+    ("discovery.k8s.io/v1", "EndpointSlice", ""),
+    ("networking.k8s.io/v1", "Ingress NetworkPolicy", "IngressClass"),
+    ("node.k8s.io/v1", "", "RuntimeClass"),
+    ("policy/v1", "PodDisruptionBudget", ""),
+    ("rbac.authorization.k8s.io/v1", "Role RoleBinding", "ClusterRole ClusterRoleBinding"),
+    ("scheduling.k8s.io/v1", "", "PriorityClass"),
+    ("storage.k8s.io/v1", "", "CSIDriver CSINode StorageClass VolumeAttachment"),
+];
+
+/// What is known of a kind. One that is only named somewhere is held to no rule.
+#[derive(Clone, Debug, Default)]
+pub struct Traits {
+    pub plural: Option<String>,
+    pub namespaced: Option<bool>,
+    /// Whether `status` is written only through its subresource.
+    pub separate_status: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kinds(BTreeMap<Kind, Traits>);
+
+impl Default for Kinds {
+    fn default() -> Self {
+        let mut kinds = BTreeMap::new();
+        for (api_version, namespaced, cluster_scoped) in BUILT_IN {
+            for (names, namespaced) in [(namespaced, true), (cluster_scoped, false)] {
+                let traits = Traits { plural: None, namespaced: Some(namespaced), separate_status: Some(true) };
+                kinds.extend(names.split_whitespace().map(|name| (Kind::new(api_version, name), traits.clone())));
+            }
+        }
+        Self(kinds)
+    }
+}
+
+impl Kinds {
+    pub fn get(&self, kind: &Kind) -> Option<&Traits> {
+        self.0.get(kind)
+    }
+
+    /// Serves the kind, and gives what is known of it.
+    pub fn serve(&mut self, kind: Kind) -> &mut Traits {
+        self.0.entry(kind).or_default()
+    }
+
+    pub fn serve_crd(&mut self, crd: &Value) {
+        let spec = &crd["spec"];
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        for version in spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] != false) {
+            let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
+            *self.serve(Kind { api_version, kind: text(&spec["names"]["kind"]) }) = Traits {
+                plural: spec["names"]["plural"].as_str().map(str::to_owned),
+                namespaced: Some(spec["scope"] != "Cluster"),
+                separate_status: Some(version["subresources"]["status"].is_object()),
+            };
+        }
+    }
+
+    pub fn info(&self, kind: &Kind) -> KindInfo {
+        let Traits { plural, namespaced, .. } = self.get(kind).cloned().unwrap_or_default();
+        KindInfo {
+            kind: kind.clone(),
+            plural: plural.unwrap_or_else(|| kind.usual_plural()),
+            namespaced: namespaced.unwrap_or(true),
+        }
+    }
+
+    pub fn check_namespace(&self, kind: &Kind, namespace: Option<&str>) -> Result<(), String> {
+        match self.get(kind).and_then(|traits| traits.namespaced) {
+            Some(_) => self.info(kind).check_namespace(namespace),
+            None => Ok(()),
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = KindInfo> {
+        self.0.keys().map(|kind| self.info(kind))
+    }
+}

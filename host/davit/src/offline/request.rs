@@ -1,0 +1,104 @@
+//! Builds the admission request that an API server would send, and tells which hooks it would go to.
+
+use std::collections::BTreeMap;
+
+use davit_api::grants::Operation;
+use davit_api::hooks::{AdmissionHook, Scope};
+use davit_api::policy::{Action, protected};
+use davit_api::{Kind, KindInfo, Policy, Review, admission, json};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Request {
+    pub hook: Option<String>,
+    pub operation: Option<Operation>,
+    pub object: Option<Value>,
+    pub old_object: Option<Value>,
+    pub user: Option<String>,
+    pub groups: Option<Vec<String>>,
+    pub sub_resource: Option<String>,
+    pub dry_run: bool,
+    /// Further fields of the AdmissionRequest, which win over those derived.
+    #[serde(rename = "request")]
+    pub overrides: serde_json::Map<String, Value>,
+}
+
+impl Request {
+    pub fn review(&self, describe: impl Fn(&Kind) -> KindInfo) -> Result<Review, String> {
+        let given = |field| self.overrides.get(field).filter(|object| !object.is_null());
+        let (object, old) = (self.object.as_ref().or(given("object")), self.old_object.as_ref().or(given("oldObject")));
+        let (operation, subject) = match (object, old) {
+            (Some(object), None) => (Operation::Create, object),
+            (Some(object), Some(_)) => (Operation::Update, object),
+            (None, Some(old)) => (Operation::Delete, old),
+            (None, None) => return Err("a request needs an object or an old object".to_owned()),
+        };
+        let operation = self.operation.unwrap_or(operation);
+        let (object, old) = if operation == Operation::Delete { (None, old.or(object)) } else { (object, old) };
+        let (Some(api_version), Some(kind)) = (subject["apiVersion"].as_str(), subject["kind"].as_str()) else {
+            return Err("the request's object needs an apiVersion and a kind".to_owned());
+        };
+        let kind = Kind::new(api_version, kind);
+        // These subresources of pods have kinds of their own.
+        let of_pod =
+            matches!(self.sub_resource.as_deref(), Some("eviction" | "binding" | "exec" | "attach" | "portforward"));
+        let resource = describe(&if of_pod { Kind::new("v1", "Pod") } else { kind.clone() });
+        let name = subject["metadata"]["name"].as_str();
+        let namespace = subject["metadata"]["namespace"].as_str().or(resource.namespaced.then_some("default"));
+        let mut request = json!({
+            "uid": "00000000-0000-0000-0000-000000000000",
+            "kind": {"group": kind.group(), "version": kind.version(), "kind": kind.kind},
+            "resource": {"group": resource.kind.group(), "version": resource.kind.version(), "resource": resource.plural},
+            "operation": operation,
+            "userInfo": {
+                "username": self.user.as_deref().unwrap_or("user"),
+                "groups": self.groups.clone().unwrap_or_else(|| vec!["system:authenticated".to_owned()]),
+            },
+            "dryRun": self.dry_run,
+            "object": object,
+            "oldObject": old,
+        });
+        let namespace = if kind.is_core("Namespace") { name } else { namespace };
+        for (field, value) in [("name", name), ("namespace", namespace), ("subResource", self.sub_resource.as_deref())]
+        {
+            if let Some(value) = value {
+                request[field] = value.into();
+            }
+        }
+        for (field, value) in &self.overrides {
+            request[field] = value.clone();
+        }
+        let body = json!({"apiVersion": admission::API_VERSION, "kind": "AdmissionReview", "request": request});
+        Review::parse(json::to_vec(&body).into())
+    }
+}
+
+/// Whether an API server would send this request to the hook, leaving aside its `matchConditions`.
+pub fn reaches(
+    hook: &AdmissionHook,
+    policy: &Policy,
+    review: &Review,
+    namespace_labels: impl Fn(&str) -> BTreeMap<String, String>,
+) -> bool {
+    let namespace = review.target().namespace;
+    let mut in_scope = hook.clone();
+    let other_scope = if namespace.is_some() { Scope::Cluster } else { Scope::Namespaced };
+    in_scope.rules.retain(|rule| rule.scope != other_scope);
+    let mut objects = review.object.iter().chain(&review.old_object);
+    let namespace_is_selected = match namespace {
+        Some(namespace) => {
+            let labels = namespace_labels(&namespace);
+            hook.namespace_selector.matches(|label| labels.get(label))
+        }
+        None if review.kind.is_core("Namespace") => {
+            objects.clone().next().is_some_and(|object| hook.namespace_selector.matches_object(object))
+        }
+        None => true,
+    };
+    protected::intercepts(&in_scope, review)
+        && policy.check(Action::Admit { review, mutate: false }).is_ok()
+        && namespace_is_selected
+        && objects.any(|object| hook.object_selector.matches_object(object))
+}
