@@ -4,7 +4,12 @@ use super::{Project, run};
 
 pub(super) const INSTALL: &str = "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt";
 
-const ENTRY: &str = "import plugin\nfrom davit.hooks import AdmissionHook, ConfigureHook, NodeHook, ReconcileHook\n";
+const ENTRY: &str = "\
+import sys
+sys.dont_write_bytecode = True
+import plugin
+from davit.hooks import AdmissionHook, ConfigureHook, NodeHook, ReconcileHook
+";
 
 pub(super) fn compile(project: &Project) -> anyhow::Result<PathBuf> {
     project.write_scratch("davit_entry.py", ENTRY)?;
