@@ -17,7 +17,7 @@ const EVERY_REGISTRY: &str = "*";
 pub enum Error {
     #[error("it holds no PEM `PUBLIC KEY`; give the cosign.pub that `cosign generate-key-pair` wrote")]
     NoKey,
-    #[error("its key is not ECDSA P-256 or P-384, Ed25519 or RSA")]
+    #[error("its key is not ECDSA P-256, P-384 or RSA; `cosign generate-key-pair` makes one that is")]
     UnsupportedKey,
     #[error("{0:?} is not a registry prefix; write REGISTRY, REGISTRY/PATH, or * for every registry")]
     Prefix(String),
@@ -35,7 +35,6 @@ static P256: [&dyn VerificationAlgorithm; 1] = [&ring_signature::ECDSA_P256_SHA2
 // Which hash cosign uses with a P-384 key depends on its version.
 static P384: [&dyn VerificationAlgorithm; 2] =
     [&ring_signature::ECDSA_P384_SHA384_ASN1, &ring_signature::ECDSA_P384_SHA256_ASN1];
-static ED25519: [&dyn VerificationAlgorithm; 1] = [&ring_signature::ED25519];
 static RSA: [&dyn VerificationAlgorithm; 1] = [&ring_signature::RSA_PKCS1_2048_8192_SHA256];
 
 impl PublicKey {
@@ -52,11 +51,11 @@ impl PublicKey {
         let (_, info) = SubjectPublicKeyInfo::from_der(der).map_err(|_| Error::NoKey)?;
         let kind = &info.algorithm.algorithm;
         let curve = info.algorithm.parameters.as_ref().and_then(|parameters| parameters.as_oid().ok());
+        // Not Ed25519: cosign may sign with its pre-hashed variant, which ring cannot verify.
         let algorithms: &[_] = match curve {
             Some(curve) if curve == oid::OID_EC_P256 => &P256,
             Some(curve) if curve == oid::OID_NIST_EC_P384 => &P384,
-            None if *kind == oid::OID_SIG_ED25519 => &ED25519,
-            None if *kind == oid::OID_PKCS1_RSAENCRYPTION => &RSA,
+            _ if *kind == oid::OID_PKCS1_RSAENCRYPTION => &RSA,
             _ => return Err(Error::UnsupportedKey),
         };
         Ok(Self { algorithms, bytes: info.subject_public_key.data.to_vec(), fingerprint: Digest::of(der) })

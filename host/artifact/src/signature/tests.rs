@@ -1,26 +1,30 @@
 use ring::{
     rand::SystemRandom,
-    signature::{Ed25519KeyPair, KeyPair},
+    signature::{ECDSA_P256_SHA256_ASN1_SIGNING as P256, EcdsaKeyPair, KeyPair},
 };
 use serde_json::json;
 
 use super::*;
 
-struct Signer(Ed25519KeyPair);
+struct Signer(EcdsaKeyPair);
 
 impl Signer {
     fn new() -> Self {
-        let pkcs8 = Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).unwrap();
-        Self(Ed25519KeyPair::from_pkcs8(pkcs8.as_ref()).unwrap())
+        let pkcs8 = EcdsaKeyPair::generate_pkcs8(&P256, &SystemRandom::new()).unwrap();
+        Self(EcdsaKeyPair::from_pkcs8(&P256, pkcs8.as_ref(), &SystemRandom::new()).unwrap())
     }
 
     fn keys(&self) -> [PublicKey; 1] {
-        let der_header = hex::decode("302a300506032b6570032100").unwrap();
+        let der_header = hex::decode("3059301306072a8648ce3d020106082a8648ce3d030107034200").unwrap();
         [PublicKey::from_der(&[&der_header, self.0.public_key().as_ref()].concat()).unwrap()]
     }
 
+    fn sign(&self, message: &[u8]) -> ring::signature::Signature {
+        self.0.sign(&SystemRandom::new(), message).unwrap()
+    }
+
     fn bundle(&self, payload: &str) -> Signature {
-        let signature = self.0.sign(&pre_authentication_encoding(IN_TOTO, payload.as_bytes()));
+        let signature = self.sign(&pre_authentication_encoding(IN_TOTO, payload.as_bytes()));
         let envelope = json!({
             "payload": BASE64_STANDARD.encode(payload),
             "payloadType": IN_TOTO,
@@ -30,10 +34,7 @@ impl Signer {
     }
 
     fn simple(&self, payload: &str) -> Signature {
-        Signature::Simple {
-            payload: payload.into(),
-            signature: BASE64_STANDARD.encode(self.0.sign(payload.as_bytes())),
-        }
+        Signature::Simple { payload: payload.into(), signature: BASE64_STANDARD.encode(self.sign(payload.as_bytes())) }
     }
 }
 
