@@ -36,6 +36,17 @@ guest-%: setup-build
 	@mkdir -p dist/guests
 	@$(GUEST_RUST) $(DAVIT) build $(or $(filter %/$*,$(GUEST_DIRS)),$(error no guest is named $*)) --out dist/guests/$*.wasm
 
+.PHONY: dist docs lint-dependencies
+RELEASE_DAVIT := $(if $(BUILT_DAVIT),$(TARGET_DIR)/release/davit,$(DAVIT))
+dist: setup-build ## Build dist/davit, dist/guests and the release archive
+	$(if $(BUILT_DAVIT),cargo build --locked --release)
+	@$(MAKE) --no-print-directory guests DAVIT=$(RELEASE_DAVIT)
+	install -D $(RELEASE_DAVIT) dist/davit
+	@scripts/package dist/davit dist/guests dist
+
+docs: $(BUILT_DAVIT) ## Generate docs/commands.md
+	$(DAVIT) reference >docs/commands.md
+
 demo: guests ## Show the bundled features on a local control plane
 	@scripts/setup cluster
 	@DAVIT=$(DAVIT) $(dir $(DAVIT))local-cluster demo/run $(SCENES)
@@ -52,7 +63,7 @@ test-guests: guests
 test-long: setup setup-languages guests ## Run the tests that take too long for CI
 	cargo test --locked --workspace --no-fail-fast -- --ignored
 
-lint: lint-shell lint-chart lint-guests lint-host lint-languages ## Check formatting and run the linters
+lint: lint-shell lint-dependencies lint-chart lint-guests lint-host lint-languages ## Check formatting and run the linters
 
 lint-host: setup-build
 	cargo fmt --all --check
@@ -71,6 +82,10 @@ lint-languages: setup-languages
 
 test-go-sdk: setup-languages
 	go -C guests/sdk/go test ./...
+
+lint-dependencies: setup
+	cargo deny --locked --workspace check licenses bans sources
+	cargo deny --locked --workspace --manifest-path guests/Cargo.toml check --config deny.toml licenses bans sources
 
 lint-shell: setup
 	git grep -lE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs shellcheck --external-sources
