@@ -36,6 +36,8 @@ impl Wasi {
         let (stdout, stderr) = (Capture::default(), Capture::default());
         let mut random = StdRng::from_seed(call.seed);
         let context = WasiCtx::builder()
+            // Libraries take a program name for granted: k8s.io/klog reads it when it starts.
+            .arg("plugin")
             .stdout(stdout.clone())
             .stderr(stderr.clone())
             .insecure_random_seed(random.random())

@@ -37,7 +37,6 @@ fn javascript_conforms() {
 }
 
 #[test]
-#[ignore = "long: compiles a very large module"]
 fn go_works_with_the_kubernetes_structs() {
     assert_passes("guests/conformance/go-k8s", "guests/conformance/go-k8s/tests");
 }
