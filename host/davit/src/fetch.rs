@@ -56,7 +56,7 @@ impl RegistryArgs {
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Modules")]
 pub struct FetchArgs {
-    /// Requires a cosign signature by this key on modules under a registry prefix, or under `*`. Any source that no
+    /// Require a cosign signature by this key on modules under a registry prefix, or under `*`. Any source that no
     /// prefix covers is then refused, but for bundled modules. Repeatable
     #[arg(long, value_name = "PREFIX=KEY_FILE", value_delimiter = ',', value_parser = parse_trust)]
     trust: Vec<(String, PathBuf)>,

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap_complete::Shell;
 
-/// Prints a shell's completion script
+/// Print a shell's completion script
 ///
 /// For bash, add `source <(davit completions bash)` to ~/.bashrc.
 #[derive(clap::Args)]

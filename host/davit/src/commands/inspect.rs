@@ -15,20 +15,20 @@ use crate::files;
 use crate::inspect::{install, risks, summary};
 use crate::telemetry::text;
 
-/// Says what a module may read, write and intercept, or prints the objects that install it
+/// Say what a module may read, write and intercept, or print the objects that install it
 ///
 /// The module is neither compiled nor run. Given a Plugin document, it describes that document's grants.
 #[derive(clap::Args)]
 pub struct Args {
     /// A module's path or reference, or a Plugin document (.yaml, .yml, .json, or - for standard input)
     module: String,
-    /// Prints its CRDs, its ClusterRole, and the pinned Plugin with explicit grants
+    /// Print its CRDs, its ClusterRole, and the pinned Plugin with explicit grants
     #[arg(long)]
     install: bool,
     /// The Plugin's name. By default, the module's own
     #[arg(long)]
     name: Option<String>,
-    /// Leaves out the permissions that the module can start without
+    /// Leave out the permissions that the module can start without
     #[arg(long)]
     required_only: bool,
     /// A pull Secret in the host's namespace, for the Plugin to name. Repeatable

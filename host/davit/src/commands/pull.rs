@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::cli::Format;
 use crate::fetch::{self, FetchArgs};
 
-/// Fetches a module into a file, and prints its pinned reference
+/// Fetch a module into a file, and print its pinned reference
 ///
 /// Credentials come from Docker's config.json and its helpers. Nothing is written unless every check passes.
 #[derive(clap::Args)]
@@ -23,10 +23,10 @@ pub struct Args {
     /// The file to write. By default, the plugin's name and .wasm
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Requires a cosign signature by this public key, whatever --trust says
+    /// Require a cosign signature by this public key, whatever --trust says
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// Requires the module's bytes to have this digest
+    /// Require the module's bytes to have this digest
     #[arg(long, value_name = "HEX")]
     sha256: Option<String>,
     /// How to print the result

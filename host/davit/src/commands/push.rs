@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::cli::Format;
 use crate::fetch::{self, RegistryArgs};
 
-/// Pushes a module to an OCI registry, and prints its pinned reference
+/// Push a module to an OCI registry, and print its pinned reference
 ///
 /// Credentials come from Docker's config.json and its helpers.
 #[derive(clap::Args)]
