@@ -24,6 +24,7 @@ pub mod policy;
 pub mod quantity;
 pub mod query;
 pub mod rate;
+pub mod record;
 pub mod selector;
 pub mod status;
 pub mod strict;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::object::is_dns_label;
+use crate::record::Record;
 use crate::status::Status;
 use crate::{Grants, Manifest, Selector, is_default, strict};
 
@@ -71,6 +72,9 @@ pub struct Spec {
     /// What one call may use.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: PluginLimits,
+    /// Keeps the latest failed, denied or selected calls in memory, for `davit replay`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Record>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +118,7 @@ impl Plugin {
             return Err("grantRequested needs a module that cannot change: set sha256, or list the grants".to_owned());
         }
         self.spec.grants.validate().map_err(|error| format!("grants: {error}"))?;
+        self.spec.record.iter().try_for_each(Record::validate).map_err(|error| format!("record: {error}"))?;
         self.spec.namespace_selector.validate().map_err(|error| format!("namespaceSelector: {error}"))
     }
 }

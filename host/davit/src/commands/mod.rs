@@ -10,6 +10,7 @@ mod new;
 mod pull;
 mod push;
 mod reference;
+mod replay;
 mod test;
 
 use std::process::ExitCode;
@@ -20,6 +21,7 @@ pub enum Command {
     Build(build::Args),
     Eval(eval::Args),
     Test(test::Args),
+    Replay(replay::Args),
     Inspect(inspect::Args),
     Push(push::Args),
     Pull(pull::Args),
@@ -39,6 +41,7 @@ impl Command {
             Self::Build(args) => build::run(args),
             Self::Eval(args) => eval::run(args).await,
             Self::Test(args) => test::run(args).await,
+            Self::Replay(args) => replay::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Push(args) => push::run(args).await,
             Self::Pull(args) => pull::run(args).await,

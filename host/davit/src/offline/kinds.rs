@@ -103,3 +103,7 @@ impl Kinds {
         self.0.keys().map(|kind| self.info(kind))
     }
 }
+
+pub fn is_built_in(kind: &Kind) -> bool {
+    Kinds::default().get(kind).is_some()
+}

@@ -12,6 +12,7 @@ pub mod scene;
 mod session;
 pub mod store;
 
+pub use kinds::is_built_in;
 pub use reconcile::Round;
 pub use scene::Scene;
 pub use session::{Called, Session, scene_for};

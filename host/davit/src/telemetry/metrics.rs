@@ -168,13 +168,22 @@ impl HookMetrics {
         *self.writes.lock().entry((verb, result)).or_default() += 1;
     }
 
+    pub fn failed_writes(&self) -> u64 {
+        self.writes
+            .lock()
+            .iter()
+            .filter(|((_, result), _)| *result == WriteResult::Failed)
+            .map(|(_, count)| count)
+            .sum()
+    }
+
     pub fn calls(&self, monitor: bool, outcome: Outcome) -> &Counter {
         &(if monitor { &self.monitored } else { &self.enforced })[outcome as usize]
     }
 }
 
 /// Named values that last as long as someone else holds them.
-struct Handles<T>(Mutex<BTreeMap<String, Weak<T>>>);
+pub struct Handles<T>(Mutex<BTreeMap<String, Weak<T>>>);
 
 impl<T> Default for Handles<T> {
     fn default() -> Self {
@@ -183,7 +192,7 @@ impl<T> Default for Handles<T> {
 }
 
 impl<T> Handles<T> {
-    fn get_or_insert(&self, name: &str, make: impl FnOnce() -> T) -> Arc<T> {
+    pub fn get_or_insert(&self, name: &str, make: impl FnOnce() -> T) -> Arc<T> {
         let mut handles = self.0.lock();
         if let Some(handle) = handles.get(name).and_then(Weak::upgrade) {
             return handle;
@@ -194,7 +203,7 @@ impl<T> Handles<T> {
         handle
     }
 
-    fn alive(&self) -> Vec<Arc<T>> {
+    pub fn alive(&self) -> Vec<Arc<T>> {
         self.0.lock().values().filter_map(Weak::upgrade).collect()
     }
 }

@@ -1,0 +1,117 @@
+//! `davit replay`.
+
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, ensure};
+use davit_api::{json, strict, yaml};
+use davit_sandbox::Outcome;
+use serde_json::json;
+
+use crate::cases::Suite;
+use crate::cli::Format;
+use crate::local::{self, Loaded, ModuleArgs};
+use crate::recording::{self, Recording, Replayed};
+use crate::transcript::Transcript;
+use crate::{changes, files};
+
+/// Run a recorded call again, with no cluster
+///
+/// Exits with 0 when the result is identical to the recorded one, 1 when it differs, and 2 on an error.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file that `davit recordings --save` wrote
+    recording: PathBuf,
+    /// The recorded module or another: a .wasm file or a module reference
+    module: String,
+    /// Also write a `davit test` case that expects this module's result. The file must not exist
+    #[arg(long, value_name = "FILE")]
+    save_case: Option<PathBuf>,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    loading: ModuleArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    Ok(local::exit_code(is_identical(args).await))
+}
+
+async fn is_identical(args: Args) -> anyhow::Result<bool> {
+    let document = files::document(&args.recording)?;
+    let field = |name: &str| document.value[name].as_str().unwrap_or_default();
+    strict::check_format(field("apiVersion"), field("kind"), recording::KIND).map_err(|error| document.error(error))?;
+    let recording: Recording = document.parse()?;
+    let loaded = args.loading.load(&args.module).await?;
+    let has_hook = recording.hook.is_empty() || loaded.module.manifest.hooks.names().any(|name| name == recording.hook);
+    ensure!(has_hook, "{} has no hook {}, which the recorded call was for", args.module, recording.hook);
+    let ceiling = loaded.limits.max_memory;
+    ensure!(
+        recording.bounds.memory_bytes <= ceiling,
+        "the recorded call had more memory than --max-guest-memory allows"
+    );
+
+    let Replayed { outcome, unanswered, .. } = recording.replay(loaded.module.clone()).await?;
+    let result = Transcript::of(&outcome);
+    let identical = json::to_vec(&result) == json::to_vec(&recording.result);
+    let same_module = loaded.module.sha256 == recording.sha256;
+    if args.output == Format::Json {
+        local::print_json(&json!({
+            "identical": identical,
+            "sameModule": same_module,
+            "withheld": recording.withheld,
+            "unanswered": unanswered,
+            "recorded": recording.result,
+            "result": result,
+        }))?;
+    } else {
+        introduce(&recording, same_module);
+        for question in &unanswered {
+            local::print(&format!("# The recording cannot answer {}", json::to_value(question)));
+        }
+        local::print(&format!("\n{result}"));
+        if identical {
+            local::print("\nIdentical to the recording.");
+        } else {
+            let diff = changes::unified(&yaml::to_string(&recording.result), &yaml::to_string(&result));
+            changes::print(&format!("\n--- recorded\n+++ replayed\n{diff}"));
+        }
+    }
+    if let Some(path) = &args.save_case {
+        save_case(path, &recording, &outcome, &loaded).await?;
+    }
+    Ok(identical)
+}
+
+fn introduce(recording: &Recording, same_module: bool) {
+    let Recording { plugin, version, hook, subject, time, outcome, sha256, withheld, .. } = recording;
+    local::print(&format!("# {plugin} {version}, hook {hook}: {subject}, at {time:.0}"));
+    if !same_module {
+        local::print(&format!("# This is another module than the recorded one, sha256:{sha256}"));
+    }
+    if !withheld.is_empty() {
+        let withheld = withheld.iter().map(String::as_str).collect::<Vec<_>>().join("; ");
+        local::print(&format!("# The recording lacks: {withheld}"));
+        local::print(&format!("# Its result is that of a call without them. The live call's outcome was: {outcome}"));
+    }
+}
+
+/// Writes the case, and runs it: a store rebuilt from parts of objects may not answer as the cluster did.
+async fn save_case(path: &Path, recording: &Recording, outcome: &Outcome, loaded: &Loaded) -> anyhow::Result<()> {
+    let text = yaml::to_string(&recording::case::test_file(recording, outcome));
+    let written = std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.with_context(|| format!("cannot create {}", path.display()))?;
+    for suite in Suite::read(path)? {
+        let check = |report: crate::cases::Report| {
+            if let Some(failure) = report.failure {
+                tracing::warn!("{} needs editing before it passes: {failure}", report.file);
+            } else {
+                tracing::info!("saved {}, which passes", report.file);
+            }
+        };
+        suite.run(loaded, "", check).await;
+    }
+    Ok(())
+}

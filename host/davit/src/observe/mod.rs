@@ -1,0 +1,219 @@
+//! The one place where live calls are watched: metrics, traces, recordings, and what `davit status` shows.
+
+pub mod activity;
+pub mod operator;
+mod recorder;
+
+use std::sync::{Arc, LazyLock};
+
+use davit_api::plugin::Mode;
+use davit_api::record::Record;
+use davit_api::{Key, Target, World};
+use davit_sandbox::{Call, Guest, Input, Outcome};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use self::activity::{Act, Activity, LastError, Summary};
+use self::recorder::Recorder;
+use crate::recording::tape::Tape;
+use crate::telemetry::metrics::{self, Handles, HookMetrics, PluginMetrics, WriteResult};
+use crate::telemetry::{text, traces};
+use crate::transcript::classify;
+
+const MAX_TEXT_CHARS: usize = 300;
+
+static OBSERVERS: LazyLock<Handles<Observer>> = LazyLock::new(Handles::default);
+
+/// How a plugin stands in this process.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Description {
+    pub version: String,
+    pub mode: Mode,
+    /// `Ready`, or why not in one word.
+    pub state: String,
+    pub problem: Option<String>,
+}
+
+/// Watches one plugin. What it has gathered goes with the last clone.
+pub struct Observer {
+    pub metrics: Arc<PluginMetrics>,
+    description: Mutex<Description>,
+    activity: Mutex<Activity>,
+    recorder: Arc<Recorder>,
+}
+
+impl Observer {
+    /// The plugin's observer, which its versions share.
+    pub fn for_plugin(name: &str) -> Arc<Self> {
+        OBSERVERS.get_or_insert(name, || Self {
+            metrics: metrics::metrics().plugin(name),
+            description: Mutex::default(),
+            activity: Mutex::default(),
+            recorder: Arc::default(),
+        })
+    }
+
+    pub fn describe(&self, description: Description) {
+        self.metrics.ready.set((description.state == "Ready").into());
+        *self.description.lock() = description;
+    }
+
+    /// Takes the Plugin's `spec.record`. Without one, what was kept is dropped.
+    pub fn set_record(&self, record: Option<Record>) {
+        self.recorder.set(record);
+    }
+
+    pub fn hook(self: &Arc<Self>, name: &str) -> HookObserver {
+        HookObserver { plugin: self.clone(), metrics: self.metrics.hook(name) }
+    }
+
+    fn summary(&self) -> Summary {
+        let mut summary = Summary {
+            name: self.metrics.name.clone(),
+            description: self.description.lock().clone(),
+            last_error: self.activity.lock().last_error.clone(),
+            ..Summary::default()
+        };
+        for hook in self.metrics.hooks() {
+            for outcome in metrics::Outcome::ALL {
+                let count = hook.calls(false, outcome).get() + hook.calls(true, outcome).get();
+                summary.calls += count;
+                summary.errors += if outcome.is_failure() { count } else { 0 };
+            }
+            summary.errors += hook.failed_writes();
+        }
+        summary
+    }
+}
+
+/// A write that would change something, and what became of it.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub verb: &'static str,
+    pub target: Target,
+    pub result: WriteResult,
+    /// Why it failed.
+    pub error: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct HookObserver {
+    pub plugin: Arc<Observer>,
+    pub metrics: Arc<HookMetrics>,
+}
+
+impl HookObserver {
+    /// [`Guest::call`], observed. `parent` is the `traceparent` header of the request that caused it.
+    pub async fn call(&self, guest: &Guest, call: Call, world: Arc<dyn World>, parent: Option<&str>) -> Outcome {
+        let (input, monitor) = (call.input.clone(), call.dry);
+        let outcome = if self.plugin.recorder.is_on() {
+            let tape = Arc::new(Tape::new(world));
+            let outcome = Box::pin(guest.call(call.clone(), tape.clone())).await;
+            self.plugin.recorder.offer(guest, &call, &tape, &outcome);
+            outcome
+        } else {
+            guest.call(call, world).await
+        };
+        let class = classify(&outcome);
+        self.metrics.count_call(monitor, class, outcome.elapsed, outcome.peak_memory);
+        self.take_samples(&input, &outcome);
+        let error = outcome.result.as_ref().err().map(ToString::to_string);
+        if let Some(error) = &error {
+            self.note_error(&format!("{}: {error}", subject(&input)));
+        }
+        if let (Input::Admission(review), true) = (&input, class != metrics::Outcome::Ok) {
+            let woken_by = format!("a {} request", review.operation);
+            self.note_act(Some(review.target()), &subject(&input), &woken_by, admission_deed(&outcome, monitor));
+        }
+        if traces::enabled() {
+            let (plugin, hook, subject) = (guest.name(), &self.metrics.name, &subject(&input));
+            let (error, elapsed) = (error.as_deref(), outcome.elapsed);
+            traces::record(&traces::Call { plugin, hook, subject, outcome: class, error, elapsed, parent });
+        }
+        outcome
+    }
+
+    /// Notes what came of a reconcile or a tick, for the key's object and for each that was written.
+    pub fn acted(&self, key: &Key, woken_by: &str, outcome: &Outcome, writes: &[Write]) {
+        const LISTED: usize = 5;
+        let mut deeds: Vec<String> = writes.iter().take(LISTED).map(deed).collect();
+        deeds.extend((writes.len() > LISTED).then(|| format!("and {} more", writes.len() - LISTED)));
+        deeds.extend(outcome.result.as_ref().err().map(|error| format!("failed: {error}")));
+        if deeds.is_empty() {
+            return;
+        }
+        let subject = key.to_string();
+        for write in writes {
+            self.metrics.count_write(write.verb, write.result);
+            self.note_act(Some(write.target.clone()), &subject, woken_by, deed(write));
+            if write.result == WriteResult::Failed {
+                self.note_error(&deed(write));
+            }
+        }
+        self.note_act(key.target(), &subject, woken_by, deeds.join("; "));
+    }
+
+    fn take_samples(&self, input: &Input, outcome: &Outcome) {
+        // An admission hook has no key whose old gauges need clearing, so most of its calls take no lock here.
+        let owner = match input {
+            _ if outcome.result.is_err() => return,
+            Input::Admission(_) if outcome.metrics.is_empty() => return,
+            Input::Reconcile(key) => format!("{}/{key}", self.metrics.name),
+            _ => self.metrics.name.clone(),
+        };
+        self.plugin.metrics.guest.lock().take(&owner, &outcome.metrics);
+    }
+
+    fn note_error(&self, message: &str) {
+        let (time, message) = (Timestamp::now(), text::short(message, MAX_TEXT_CHARS));
+        self.plugin.activity.lock().last_error = Some(LastError { time, message });
+    }
+
+    fn note_act(&self, object: Option<Target>, subject: &str, woken_by: &str, did: impl AsRef<str>) {
+        if let Some(object) = object.filter(|object| (1..=MAX_TEXT_CHARS).contains(&object.name.len())) {
+            self.plugin.activity.lock().note(Act {
+                object,
+                time: Timestamp::now(),
+                plugin: self.plugin.metrics.name.clone(),
+                hook: self.metrics.name.clone(),
+                subject: text::short(subject, MAX_TEXT_CHARS),
+                woken_by: text::short(woken_by, MAX_TEXT_CHARS),
+                did: text::short(did.as_ref(), MAX_TEXT_CHARS),
+            });
+        }
+    }
+}
+
+/// What a call is about, for people.
+pub fn subject(input: &Input) -> String {
+    match input {
+        Input::Configure => "configure".to_owned(),
+        Input::Admission(review) => format!("{} {}", review.operation, review.target()),
+        Input::Reconcile(key) => key.to_string(),
+        Input::Node { name } => format!("Node {name}"),
+    }
+}
+
+fn deed(write: &Write) -> String {
+    let Write { verb, target, result, error } = write;
+    match result {
+        WriteResult::Done => format!("{verb} {target}"),
+        WriteResult::Monitored => format!("would {verb} {target}"),
+        WriteResult::Failed => format!("could not {verb} {target}: {}", error.as_deref().unwrap_or("unknown error")),
+    }
+}
+
+fn admission_deed(outcome: &Outcome, monitor: bool) -> String {
+    let would = if monitor { "would have " } else { "" };
+    let verdict = match &outcome.result {
+        Ok(_) => outcome.verdict().cloned().unwrap_or_default(),
+        Err(error) => return format!("failed: {error}"),
+    };
+    let paths: Vec<&str> = verdict.patch.iter().map(|operation| operation.path().as_str()).collect();
+    match &verdict.denial {
+        Some(denial) => format!("{would}denied: {}", denial.message),
+        None => format!("{would}patched {}", paths.join(", ")),
+    }
+}

@@ -1,0 +1,111 @@
+//! Keeps one plugin's last few recordings.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use davit_api::json;
+use davit_api::record::Record;
+use davit_sandbox::{Call, CallError, Guest, Input, Outcome};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Semaphore;
+
+use crate::recording::tape::Tape;
+use crate::recording::{Recording, withhold};
+
+const MAX_BYTES: usize = 32 << 20;
+/// Recordings being cleaned at once, each of which can cost a call. A burst beyond that is not recorded.
+const MAX_CLEANING: usize = 4;
+
+pub struct Recorder {
+    wanted: RwLock<Option<Record>>,
+    /// As JSON, oldest first.
+    kept: Mutex<VecDeque<Bytes>>,
+    cleaning: Arc<Semaphore>,
+}
+
+impl Default for Recorder {
+    fn default() -> Self {
+        Self { wanted: RwLock::default(), kept: Mutex::default(), cleaning: Arc::new(Semaphore::new(MAX_CLEANING)) }
+    }
+}
+
+impl Recorder {
+    pub fn set(&self, record: Option<Record>) {
+        *self.wanted.write() = record;
+        self.keep(None);
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.wanted.read().is_some()
+    }
+
+    pub fn kept(&self) -> Vec<Bytes> {
+        self.kept.lock().iter().cloned().collect()
+    }
+
+    /// Keeps the call if it is wanted. The caller does not wait for it to be cleaned.
+    pub fn offer(self: &Arc<Self>, guest: &Guest, call: &Call, tape: &Tape, outcome: &Outcome) {
+        if !self.wanted.read().as_ref().is_some_and(|record| is_wanted(record, call, outcome)) {
+            return;
+        }
+        let Ok(turn) = self.cleaning.clone().try_acquire_owned() else { return };
+        let cleaned = withhold::clean(Recording::new(guest, call, outcome), tape.take(), guest.module().clone());
+        let (recorder, plugin) = (self.clone(), guest.name().to_owned());
+        tokio::spawn(async move {
+            match cleaned.await {
+                Ok(recording) => recorder.keep(Some(json::to_vec(&recording).into())),
+                Err(error) => tracing::warn!(plugin, "a call could not be recorded: {error:#}"),
+            }
+            drop(turn);
+        });
+    }
+
+    fn keep(&self, recording: Option<Bytes>) {
+        let mut kept = self.kept.lock();
+        let count = self.wanted.read().as_ref().map_or(0, |record| record.keep as usize);
+        kept.extend(recording.filter(|recording| recording.len() <= MAX_BYTES));
+        while kept.len() > count || kept.iter().map(Bytes::len).sum::<usize>() > MAX_BYTES {
+            kept.pop_front();
+        }
+    }
+}
+
+fn is_wanted(record: &Record, call: &Call, outcome: &Outcome) -> bool {
+    let (namespace, name) = match &call.input {
+        Input::Admission(review) => (review.namespace.as_deref(), review.name.as_str()),
+        Input::Reconcile(key) => (key.namespace.as_deref(), key.name.as_str()),
+        Input::Node { name } => (None, name.as_str()),
+        Input::Configure => (None, ""),
+    };
+    match &outcome.result {
+        // The guest never ran.
+        Err(CallError::Busy(_)) => false,
+        Err(_) if record.failed => true,
+        _ if record.denied && outcome.verdict().is_some_and(|verdict| verdict.denial.is_some()) => true,
+        _ => record.selects(&call.hook, namespace, name),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn recordings_are_bounded_by_count_and_by_size_and_go_when_switched_off() {
+        let recorder = Recorder::default();
+        recorder.set(Some(Record { keep: 2, ..Record::default() }));
+        for recording in ["1", "2", "3"] {
+            recorder.keep(Some(recording.into()));
+        }
+        assert_eq!(recorder.kept(), ["2", "3"]);
+
+        recorder.keep(Some(vec![0; MAX_BYTES + 1].into()));
+        assert_eq!(recorder.kept(), ["2", "3"]);
+        recorder.keep(Some(vec![0; MAX_BYTES].into()));
+        assert_eq!(recorder.kept().len(), 1);
+
+        recorder.set(None);
+        assert!(recorder.kept().is_empty());
+    }
+}

@@ -1,0 +1,165 @@
+//! Keeps Secret data and credentials out of a recording.
+//!
+//! A guest that has seen a secret can put it, in any encoding, in an error, a log line, a plan or the name that it
+//! reads next, so no search could find it. Instead the secrets are taken out of the call's inputs, and the guest is
+//! called again on what is left. The recording keeps only what that second call asked and said.
+
+use std::sync::Arc;
+
+use davit_api::{Kind, Policy};
+use davit_sandbox::Module;
+use serde_json::Value;
+
+use super::tape::{MAX_BYTES, Noted, Question};
+use super::{RecordedInput, Recording};
+use crate::transcript::Transcript;
+
+const HIDDEN: &str = "(hidden)";
+/// The same word, so that a guest can still decode it.
+const HIDDEN_BASE64: &str = "KGhpZGRlbik=";
+const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+/// How the name of a setting that holds a credential ends.
+const CREDENTIAL_NAMES: [&str; 8] =
+    ["password", "passphrase", "token", "secret", "apikey", "accesskey", "privatekey", "credentials"];
+
+/// Gives the recording the tape's reads, and takes out all that must not be kept.
+pub async fn clean(mut recording: Recording, noted: Noted, module: Arc<Module>) -> anyhow::Result<Recording> {
+    recording.reads = noted.exchanges;
+    let settings =
+        hide_settings(&mut recording.settings, module.manifest.settings_schema.as_ref().unwrap_or(&Value::Null));
+    let secrets = hide_in_input(&mut recording.input) | hide_in_reads(&mut recording);
+    let grants = &recording.bounds.grants;
+    let reads_secrets = Policy::new(grants.clone()).may_read_kind(&Kind::new("v1", "Secret"));
+    let could_remember = settings || reads_secrets || !grants.http.is_empty();
+    let memory =
+        could_remember && (recording.state.take().is_some() | !std::mem::take(&mut recording.failures).is_empty());
+    if could_remember {
+        hide_hook_conditions(&mut recording);
+    }
+    let reasons = [
+        (secrets, "Secret data".to_owned()),
+        (settings, "settings that are credentials".to_owned()),
+        (noted.lacks_replies, "HTTP replies that may hold credentials".to_owned()),
+        (memory, "what the last call left, which may hold credentials".to_owned()),
+        // These were never looked at, so they may have been Secrets.
+        (noted.overflowed, format!("reads past the first {}Mi", MAX_BYTES >> 20)),
+    ];
+    recording.withheld = reasons.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect();
+    if !recording.withheld.is_empty() {
+        let second = recording.replay(module).await?;
+        let asked = recording.reads.into_iter().enumerate().filter(|(place, _)| second.used.contains(place));
+        recording.reads = asked.map(|(_, exchange)| exchange).collect();
+        recording.result = Transcript::of(&second.outcome);
+    }
+    Ok(recording)
+}
+
+/// `configure` wrote these, and may have read a Secret. A replay needs only what a hook may mutate and own.
+fn hide_hook_conditions(recording: &mut Recording) {
+    for hook in &mut recording.hooks.admission {
+        (hook.rules, hook.match_conditions, hook.object_selector, hook.namespace_selector) = Default::default();
+    }
+    recording.hooks.reconcile.iter_mut().for_each(|hook| hook.sources.clear());
+}
+
+/// Replaces every value under this one, and tells whether there was any.
+fn blank(value: Option<&mut Value>, with: &str) -> bool {
+    match value {
+        None | Some(Value::Null) => false,
+        Some(Value::Object(members)) => members.values_mut().fold(false, |any, member| any | blank(Some(member), with)),
+        Some(Value::Array(items)) => items.iter_mut().fold(false, |any, item| any | blank(Some(item), with)),
+        Some(value) => {
+            *value = with.into();
+            true
+        }
+    }
+}
+
+fn hide_in_object(kind: &Kind, object: &mut Value) -> bool {
+    let places: &[(&str, &str)] = match (kind.group(), kind.kind.as_str()) {
+        ("", "Secret") => &[("/data", HIDDEN_BASE64), ("/stringData", HIDDEN), (LAST_APPLIED, HIDDEN)],
+        ("authentication.k8s.io", _) => &[("/spec/token", HIDDEN), ("/status/token", HIDDEN)],
+        _ => &[],
+    };
+    places.iter().fold(false, |any, (pointer, with)| any | blank(object.pointer_mut(pointer), with))
+}
+
+/// Edits JSON text, and leaves its bytes alone unless something was hidden.
+fn hide_in_text(text: &mut String, hide: impl FnOnce(&mut Value) -> bool) -> bool {
+    let parsed = serde_json::from_str::<Value>(text);
+    // What is too deep to parse cannot be searched, so none of it is kept.
+    let (unreadable, mut value) = (parsed.is_err(), parsed.unwrap_or_default());
+    let hidden = unreadable || hide(&mut value);
+    if hidden {
+        *text = value.to_string();
+    }
+    hidden
+}
+
+fn hide_in_input(input: &mut RecordedInput) -> bool {
+    let Ok(davit_sandbox::Input::Admission(review)) = input.to_input() else { return false };
+    let RecordedInput::Review(body) = input else { return false };
+    hide_in_text(body, |body| {
+        let mut hide = |at| body.pointer_mut(at).is_some_and(|object| hide_in_object(&review.kind, object));
+        hide("/request/object") | hide("/request/oldObject")
+    })
+}
+
+fn hide_in_reads(recording: &mut Recording) -> bool {
+    let mut any = false;
+    for exchange in &mut recording.reads {
+        any |= match (&exchange.question, &mut exchange.answer) {
+            (Question::Get(query), Some(object)) if query.target().kind().is_secret() => {
+                hide_in_text(object, |object| hide_in_object(&query.target().kind(), object))
+            }
+            (Question::List(query), Some(page)) if query.kind().is_secret() => hide_in_text(page, |page| {
+                let items = page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten();
+                items.fold(false, |any, item| any | hide_in_object(&query.kind(), item))
+            }),
+            _ => false,
+        };
+    }
+    any
+}
+
+fn hide_settings(value: &mut Value, schema: &Value) -> bool {
+    if schema["writeOnly"] == true || schema["format"] == "password" {
+        return blank(Some(value), HIDDEN);
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().fold(false, |any, item| any | hide_settings(item, &schema["items"])),
+        Value::Object(members) => members.iter_mut().fold(false, |any, (name, member)| {
+            let word = name.to_ascii_lowercase().replace(['-', '_'], "");
+            let schema = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+            let is_named = member.is_string() && CREDENTIAL_NAMES.iter().any(|end| word.ends_with(end));
+            any | if is_named && schema["writeOnly"] != false {
+                blank(Some(member), HIDDEN)
+            } else {
+                hide_settings(member, schema)
+            }
+        }),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn settings_are_hidden_by_their_schema_or_their_name() {
+        let schema = json!({"properties": {"pin": {"writeOnly": true}, "tlsSecret": {"writeOnly": false}}});
+        let mut settings = json!({"pin": 1, "sinks": [{"api-key": "k", "url": "u"}], "tlsSecret": "name"});
+        assert!(hide_settings(&mut settings, &schema));
+        assert_eq!(settings, json!({"pin": HIDDEN, "sinks": [{"api-key": HIDDEN, "url": "u"}], "tlsSecret": "name"}));
+    }
+
+    #[test]
+    fn a_secrets_metadata_alone_is_left_as_it_is() {
+        let mut text = r#"{"metadata": {"name": "s"}}"#.to_owned();
+        assert!(!hide_in_text(&mut text, |object| hide_in_object(&Kind::new("v1", "Secret"), object)));
+        assert_eq!(text, r#"{"metadata": {"name": "s"}}"#);
+    }
+}
