@@ -10,23 +10,23 @@ import * as metrics from "davit:plugin/metrics@1.0.0";
 import { ask, decode, encode, toBytes, toText } from "./host.js";
 
 /** The name under which the operator installed the plugin. */
-export const pluginName = () => input.pluginName();
+export const pluginName = () => ask(() => input.pluginName());
 
 /**
  * The Plugin's settings, with the schema's defaults filled in.
  * @returns {Record<string, any>}
  */
-export const settings = () => decode(input.settings());
+export const settings = () => decode(ask(() => input.settings()));
 
 /** The call's time, which stands still. */
-export const now = () => new Date(Number(clock.now()));
+export const now = () => new Date(Number(ask(() => clock.now())));
 
 /**
  * Writes a line to the host's log. So does `console.log`.
  * @param {"debug" | "info" | "warn" | "error"} level
  * @param {string} message
  */
-export const log = (level, message) => logs.write(level, message);
+export const log = (level, message) => ask(() => logs.write(level, message));
 
 /**
  * Adds to a counter.
@@ -34,7 +34,8 @@ export const log = (level, message) => logs.write(level, message);
  * @param {number} [amount]
  * @param {Record<string, string>} [labels]
  */
-export const addCounter = (name, amount = 1, labels = {}) => metrics.addCounter(name, encode(labels), amount);
+export const addCounter = (name, amount = 1, labels = {}) =>
+  ask(() => metrics.addCounter(name, encode(labels), amount));
 
 /**
  * Sets this key's share of a gauge. The host reports the sum over all keys.
@@ -42,7 +43,7 @@ export const addCounter = (name, amount = 1, labels = {}) => metrics.addCounter(
  * @param {number} value
  * @param {Record<string, string>} [labels]
  */
-export const setGauge = (name, value, labels = {}) => metrics.setGauge(name, encode(labels), value);
+export const setGauge = (name, value, labels = {}) => ask(() => metrics.setGauge(name, encode(labels), value));
 
 /** One call of a hook. */
 export class Call {

@@ -4,7 +4,7 @@
 import { Admission } from "./admission.js";
 import { log } from "./call.js";
 import { registered } from "./hooks.js";
-import { encode } from "./host.js";
+import { encode, enterHook } from "./host.js";
 import { Node } from "./node.js";
 import { Reconcile } from "./reconcile.js";
 
@@ -13,6 +13,7 @@ import { Reconcile } from "./reconcile.js";
  * @param {() => T | Promise<T>} hook
  */
 async function guard(hook) {
+  enterHook();
   try {
     return await hook();
   } catch (error) {

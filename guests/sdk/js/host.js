@@ -18,13 +18,20 @@ export class HostError extends Error {
   }
 }
 
+let inHook = false;
+
+export function enterHook() {
+  inHook = true;
+}
+
 /**
- * Calls an import that can fail.
+ * Calls an import that can fail, or that could be reached outside a hook.
  * @template T
  * @param {() => T} call
  * @returns {T}
  */
 export function ask(call) {
+  if (!inHook) throw new Error("the host can be called only inside a hook; a module's top level runs at build time");
   try {
     return call();
   } catch (/** @type {any} */ error) {

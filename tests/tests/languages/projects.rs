@@ -39,6 +39,26 @@ fn a_missing_toolchain_gets_the_command_that_installs_it() {
 }
 
 #[test]
+fn rust_builds_for_the_best_target_that_is_installed() {
+    let dir = scratch();
+    let root = dir.path();
+    davit_in(root, &["new", "demo", "--lang", "rust"]).succeeds();
+    for (tool, script) in [("rustc", "echo \"${0%/*}\""), ("cargo", "echo \"$* in $CARGO_TARGET_DIR\" >&2; exit 1")] {
+        // A child writes it: a file that this process had open could still be busy in another test's fork.
+        let write = format!("cat >{tool} && chmod +x {tool}");
+        Command::new("sh").current_dir(root).args(["-c", &write]).input(&format!("#!/bin/sh\n{script}\n")).succeeds();
+    }
+    let build = || davit_in(root, &["build", "demo"]).env("PATH", root).env("CARGO_TARGET_DIR", "out").fails();
+    assert!(build().contains("rustup target add wasm32-unknown-unknown"));
+    for target in ["wasm32-wasip2", "wasm32-unknown-unknown"] {
+        fs::create_dir_all(root.join("lib/rustlib").join(target)).unwrap();
+        let expected = format!("--target {target} in {}/out", root.canonicalize().unwrap().display());
+        let said = build();
+        assert!(said.contains(&expected), "{said}");
+    }
+}
+
+#[test]
 fn new_refuses_a_bad_name_and_overwrites_nothing() {
     let dir = scratch();
     for name in ["Upper", "under_score", "7up", "a b", &"x".repeat(64)] {

@@ -3,6 +3,7 @@
 import importlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 
@@ -30,31 +31,35 @@ class Unavailable(HostError):
     kind = "unavailable"
 
 
-class _Absent:
-    """Stands in for the bindings outside a component, so that a plugin's own logic can be unit-tested."""
+in_hook = False
+
+
+class _Binding:
+    """A generated module. Outside a component it is absent, so that a plugin's own logic can be unit-tested."""
+
+    def __init__(self, name: str) -> None:
+        with suppress(ModuleNotFoundError):
+            self._module = importlib.import_module(name)
 
     def __getattr__(self, name: str) -> Any:
-        raise RuntimeError("the host can be called only from a built plugin; use `davit build` and `davit test`")
+        if not in_hook:
+            raise RuntimeError(
+                "the host can be called only inside a hook of a built plugin; a module's top level runs at build time"
+            )
+        return getattr(self._module, name)
 
 
-def _binding(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError:
-        return _Absent()
-
-
-results = _binding("componentize_py_types")
-inputs = _binding("wit_world.imports.input")
-reads = _binding("wit_world.imports.reads")
-verdict = _binding("wit_world.imports.verdict")
-effects = _binding("wit_world.imports.effects")
-last_call = _binding("wit_world.imports.last_call")
-node = _binding("wit_world.imports.node")
-http = _binding("wit_world.imports.http")
-log = _binding("wit_world.imports.log")
-clock = _binding("wit_world.imports.clock")
-metrics = _binding("wit_world.imports.metrics")
+results = _Binding("componentize_py_types")
+inputs = _Binding("wit_world.imports.input")
+reads = _Binding("wit_world.imports.reads")
+verdict = _Binding("wit_world.imports.verdict")
+effects = _Binding("wit_world.imports.effects")
+last_call = _Binding("wit_world.imports.last_call")
+node = _Binding("wit_world.imports.node")
+http = _Binding("wit_world.imports.http")
+log = _Binding("wit_world.imports.log")
+clock = _Binding("wit_world.imports.clock")
+metrics = _Binding("wit_world.imports.metrics")
 
 # In the order of the contract's error-kind.
 _ERRORS = (Forbidden, NotServed, Unavailable, HostError)

@@ -1,7 +1,5 @@
 """What every role has: settings, the clock, logs and metrics."""
 
-# The datetime module imports this on the first strptime, which is too late once the plugin is built.
-import _strptime  # type: ignore[import-not-found]  # noqa: F401
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, cast

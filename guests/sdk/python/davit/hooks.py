@@ -1,5 +1,6 @@
 """Registers hooks, and holds the classes that componentize-py exports."""
 
+import importlib
 import sys
 import traceback
 from collections.abc import Callable
@@ -11,6 +12,21 @@ from .call import log
 from .node import Node
 from .reconcile import Reconcile
 from .shapes import Adjustments
+
+# The standard library imports these at their first use, which is too late once the plugin is built.
+for _codec in (
+    "ascii",
+    "latin_1",
+    "idna",
+    "punycode",
+    "unicode_escape",
+    "utf_8_sig",
+    "utf_16",
+    "utf_16_be",
+    "utf_16_le",
+):
+    importlib.import_module(f"encodings.{_codec}")
+importlib.import_module("_strptime")
 
 _Call = TypeVar("_Call")
 _Result = TypeVar("_Result")
@@ -34,6 +50,7 @@ class _Role(Generic[_Call]):
         return decorate
 
     def run(self, name: str) -> None:
+        _host.in_hook = True
         if name not in self._hooks:
             raise _host.results.Err(f'no function is registered for the hook "{name}": use @davit.{self._decorator}')
         # An async function would never run, and a returned verdict would be lost: either would allow every request.
@@ -90,6 +107,7 @@ def on_configure(hook: _Configure) -> _Configure:
 
 class ConfigureHook:
     def configure(self) -> bytes:
+        _host.in_hook = True
         return _guard(lambda: _host.encode((_configure and _configure()) or {}))
 
 
