@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::fields::Path;
-use crate::{Key, digest, json};
+use crate::{Key, Target, digest, json};
 
 /// Label: the plugin that owns a child, or that a local run's webhook configuration is for.
 pub const PLUGIN: &str = "davit.dev/plugin";
@@ -42,6 +42,9 @@ pub struct Owner {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ownership {
     pub version: u32,
+    /// The child itself, so that a copy of it, made by a person or a controller, is nobody's child.
+    pub child: String,
+    pub plugin: String,
     pub reconciler: String,
     pub key: Key,
     /// A hash of what was last asked for. It shows a dropped field, which comparing fields cannot.
@@ -49,9 +52,18 @@ pub struct Ownership {
 }
 
 impl Ownership {
-    pub fn of(object: &[u8]) -> Option<Self> {
-        serde_json::from_str(Path::annotation(OWNERSHIP).values(object).first()?).ok()
+    pub fn of(target: &Target, object: &[u8]) -> Option<Self> {
+        let ownership: Self = serde_json::from_str(Path::annotation(OWNERSHIP).values(object).first()?).ok()?;
+        (ownership.child == child_name(target)).then_some(ownership)
     }
+
+    pub fn owner(self) -> Owner {
+        Owner { plugin: self.plugin, hook: self.reconciler, key: self.key }
+    }
+}
+
+fn child_name(Target { kind, namespace, name, .. }: &Target) -> String {
+    format!("{kind}/{}/{name}", namespace.as_deref().unwrap_or_default())
 }
 
 impl Owner {
@@ -88,7 +100,9 @@ impl Owner {
             }
         }
         let applied = digest::short(&json::to_vec(&hashed));
-        let ownership = Ownership { version: 1, reconciler: self.hook.clone(), key: self.key.clone(), applied };
+        let Self { plugin, hook: reconciler, key } = self.clone();
+        let name = Target::of(child).map(|target| child_name(&target)).unwrap_or_default();
+        let ownership = Ownership { version: 1, child: name, plugin, reconciler, key, applied };
         let metadata = &mut child["metadata"];
         metadata["labels"][PLUGIN] = self.plugin.clone().into();
         metadata["labels"][OWNER] = self.id().into();
@@ -119,6 +133,17 @@ mod tests {
             secret["metadata"].clone()
         };
         assert_eq!(marks("a"), marks("b"));
+    }
+
+    #[test]
+    fn a_copy_of_a_child_is_nobodys() {
+        let mut child = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "namespace": "n"}});
+        owner().mark(&mut child);
+        let owner_of =
+            |object: &Value| Ownership::of(&Target::of(object).unwrap(), &json::to_vec(object)).map(Ownership::owner);
+        assert_eq!(owner_of(&child), Some(owner()));
+        child["metadata"]["name"] = "backup".into();
+        assert_eq!(owner_of(&child), None);
     }
 
     #[test]

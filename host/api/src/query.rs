@@ -9,6 +9,7 @@ use crate::selector::Operator;
 use crate::{Kind, Selector, Target, Verb, is_default, json};
 
 pub const DEFAULT_PAGE_ITEMS: usize = 500;
+const MAX_PAGE_ITEMS: usize = 10_000;
 /// A page ends once it is this large, so that it fits a guest's memory.
 pub const PAGE_BYTES: usize = 4 << 20;
 
@@ -82,6 +83,10 @@ impl List {
         Filter { namespace: self.namespace.clone(), selector: self.selector.clone().unwrap_or_default(), conditions }
     }
 
+    pub fn page_items(&self) -> usize {
+        self.limit.filter(|limit| *limit > 0).map_or(DEFAULT_PAGE_ITEMS, |limit| limit.min(MAX_PAGE_ITEMS))
+    }
+
     /// The namespace (empty where there is none) and name after which this page starts.
     pub fn start(&self) -> Option<(&str, &str)> {
         self.after.as_deref()?.split_once('/')
@@ -116,7 +121,7 @@ impl Filter {
 
 /// Makes one page of a list from its matches: `(namespace, name, object)`, in that order and past [`List::start`].
 pub fn page<'a>(query: &List, matches: impl IntoIterator<Item = (&'a str, &'a str, &'a [u8])>) -> Vec<u8> {
-    let limit = query.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_PAGE_ITEMS);
+    let limit = query.page_items();
     let mut out = br#"{"items":["#.to_vec();
     let mut last = None;
     for (count, (namespace, name, object)) in matches.into_iter().enumerate() {

@@ -78,7 +78,8 @@ impl Output {
         match self.logs.len() {
             ..LOG_LINES => self.logs.push(LogLine { level, message }),
             LOG_LINES => {
-                self.logs.push(LogLine { level: Level::Warn, message: "further lines of this call are dropped".into() });
+                self.logs
+                    .push(LogLine { level: Level::Warn, message: "further lines of this call are dropped".into() });
             }
             _ => {}
         }

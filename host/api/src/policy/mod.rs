@@ -79,8 +79,6 @@ impl<'a> Action<'a> {
 pub struct Reach {
     /// The namespaces that the grants name, if they are narrowed.
     pub granted: Option<BTreeSet<String>>,
-    /// Whether every grant names its objects.
-    pub by_name: bool,
     selected: Option<Selected>,
     kind_is_namespace: bool,
 }
@@ -169,20 +167,20 @@ impl Policy {
 
     /// The objects that a list of this kind may show.
     pub fn list_reach(&self, kind: &Kind) -> Reach {
-        self.reach(kind, |rule| rule.covers(Verb::List, kind.group(), &kind.kind, None) && rule.names.is_empty())
+        self.reach(kind, |rule| rule.covers(Verb::List, kind.group(), &kind.kind, None))
     }
 
-    /// The objects that the plugin may touch in any way, which is as far as the host's own RBAC is known to go.
+    /// Where the plugin may touch any object of this kind, which is as far as the host's own RBAC lets it watch.
     pub fn any_reach(&self, kind: &Kind) -> Reach {
         self.reach(kind, |rule| rule.covers_kind(kind.group(), &kind.kind))
     }
 
     fn reach(&self, kind: &Kind, applies: impl Fn(&crate::grants::ResourceGrant) -> bool) -> Reach {
-        let rules: Vec<_> = self.grants.resources.iter().filter(|rule| applies(rule)).collect();
+        let rules: Vec<_> =
+            self.grants.resources.iter().filter(|rule| rule.names.is_empty() && applies(rule)).collect();
         let narrowed = rules.iter().all(|rule| !rule.namespaces.is_empty());
         Reach {
             granted: narrowed.then(|| rules.iter().flat_map(|rule| rule.namespaces.iter().cloned()).collect()),
-            by_name: rules.iter().all(|rule| !rule.names.is_empty()),
             selected: self.selected.clone().map(Selected),
             kind_is_namespace: kind.is_core("Namespace"),
         }

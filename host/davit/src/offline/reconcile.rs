@@ -50,7 +50,7 @@ impl Session {
         let children = reconciler.owns.iter().flat_map(|kind| scene.store.of_kind(kind));
         let recorded = children
             .filter(|child| child.object["metadata"]["labels"][marks::PLUGIN] == self.guest.name())
-            .filter_map(|child| Ownership::of(&child.json))
+            .filter_map(|child| Ownership::of(&davit_api::Target::of(&child.object).ok()?, &child.json))
             .map(|ownership| (ownership.reconciler, ownership.key));
         let former = recorded.chain(self.pending.iter().cloned()).filter(|(hook, _)| *hook == reconciler.name);
         // An object that is still there has left the plugin's scope, which is not the same as gone.

@@ -1,0 +1,94 @@
+//! The finalizer that the host keeps on a key's object for a reconciler.
+
+use std::ops::ControlFlow;
+
+use davit_api::marks::{self, Owner};
+use davit_api::query::Filter;
+use davit_api::{Kind, Plan, ReadError};
+use serde_json::json;
+
+use super::send::Step;
+use super::{Applier, Halt, Job, Memory, Report, Run};
+use crate::{ApiError, Cluster, Object, Reader, Request};
+
+/// A list is replaced whole, so the patch holds only for the version that it was made from.
+fn replacing(path: &str, object: &Object, finalizers: &[String]) -> Request {
+    Request::merge(
+        path,
+        &json!({"metadata": {"finalizers": finalizers, "resourceVersion": object.version.to_string()}}),
+    )
+}
+
+impl Applier {
+    /// Adds the finalizer or removes it, apart from any call.
+    pub async fn set_finalizer(&self, owner: &Owner, subject: &Object, present: bool) -> Report {
+        let (plan, reader) = (Plan::default(), Reader::new(self.view.clone(), self.policy.clone()));
+        let job = Job { owner, plan: &plan, reader: &reader, subject: Some(subject), prune: &[], release: false };
+        let mut memory = Memory::default();
+        let mut run = Run::new(self, job, &mut memory);
+        let result = run.set_finalizer(present).await;
+        run.goes_on(
+            if present { "add finalizer" } else { "remove finalizer" },
+            owner.key.target().as_ref(),
+            result,
+            false,
+        );
+        run.report
+    }
+}
+
+impl Run<'_> {
+    pub(super) async fn set_finalizer(&mut self, present: bool) -> Result<(), Halt> {
+        let Some((subject, target)) = self.job.subject.zip(self.job.owner.key.target()) else { return Ok(()) };
+        let name = marks::finalizer(&self.job.owner.plugin, &self.job.owner.hook);
+        let mut found = self.find(&target).await?;
+        let Some(object) = found.object.clone().filter(|object| object.uid == subject.uid) else { return Ok(()) };
+        let mut finalizers = object.finalizers();
+        if finalizers.contains(&name) == present {
+            return Ok(());
+        }
+        finalizers.retain(|other| *other != name);
+        finalizers.extend(present.then_some(name));
+        let step = Step {
+            verb: "patch",
+            request: replacing(&found.path, &object, &finalizers),
+            identity: present.into(),
+            destroys: !present,
+        };
+        match self.send(&mut found, step).await {
+            Err(Halt::Failed(ApiError { code: 404 | 409, .. })) => Err(Halt::Stale),
+            sent => sent,
+        }
+    }
+}
+
+/// Removes the finalizers that `unwanted` picks from every object of a kind, in one namespace or in all.
+pub async fn strip(
+    cluster: &Cluster,
+    kind: &Kind,
+    namespace: Option<&str>,
+    unwanted: impl Fn(&str) -> bool,
+) -> Result<(), ApiError> {
+    let mut held = Vec::new();
+    let collect = |object: Object| {
+        if object.finalizers().iter().any(|name| unwanted(name)) {
+            held.push(object);
+        }
+        ControlFlow::Continue(())
+    };
+    match cluster.list(kind, &Filter { namespace: namespace.map(str::to_owned), ..Filter::default() }, collect).await {
+        Err(ReadError::NotServed(_)) => return Ok(()),
+        listed => listed?,
+    }
+    let mut result = Ok(());
+    for object in held {
+        let kept: Vec<String> = object.finalizers().into_iter().filter(|name| !unwanted(name)).collect();
+        let request =
+            replacing(&cluster.path(&object.target(kind)).await?, &object, &kept).with("fieldManager", "davit");
+        match cluster.send(request).await {
+            Err(error) if error.code != 404 => result = Err(error),
+            _ => {}
+        }
+    }
+    result
+}

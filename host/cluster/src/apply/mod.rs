@@ -1,0 +1,200 @@
+//! Carries out a plan: in order, with no write that would change nothing, and destroying nothing on stale reads.
+
+mod children;
+mod compare;
+mod effects;
+mod events;
+pub mod finalizer;
+mod memory;
+mod send;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use davit_api::marks::Owner;
+use davit_api::plan::Failure;
+use davit_api::rate::Rate;
+use davit_api::{Effect, Kind, Limits, Plan, Policy, Target};
+use parking_lot::Mutex;
+
+use crate::cache::interest::hash;
+use crate::{ApiError, Object, Reader, View};
+pub use memory::Memory;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Enforce,
+    /// Reports the writes, and sends none.
+    Monitor,
+    /// Sends each write as a server-side dry run, and reports the object before and after.
+    DryRun,
+}
+
+/// One plugin's right to write.
+#[derive(Clone)]
+pub struct Applier {
+    pub view: View,
+    pub policy: Arc<Policy>,
+    pub mode: Mode,
+    /// Asked right before each write. Once it says no, the plan stops.
+    pub may_write: Arc<dyn Fn() -> bool + Send + Sync>,
+    writes: Arc<Mutex<Rate>>,
+    events: Arc<Mutex<Rate>>,
+}
+
+/// One clean call's plan.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub owner: &'a Owner,
+    pub plan: &'a Plan,
+    /// What the call read through.
+    pub reader: &'a Reader,
+    /// The key's object, for owner references and the finalizer.
+    pub subject: Option<&'a Object>,
+    /// The kinds among which to prune. Empty where nothing may be pruned.
+    pub prune: &'a [Kind],
+    /// Whether to remove the host's finalizer from the subject at the end.
+    pub release: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// Those that were made, or in the other modes would have been.
+    pub writes: Vec<Write>,
+    pub failures: Vec<Failure>,
+    /// The rest of the plan was dropped, since what the call read has changed.
+    pub stale: bool,
+    /// Objects whose writes were held back, since someone keeps undoing them.
+    pub contested: Vec<Target>,
+    /// When something that was held back can be tried again.
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub struct Write {
+    /// `create`, `apply`, `patch`, `delete` or `event`.
+    pub verb: &'static str,
+    pub target: Target,
+    /// Only in a dry run. For a Secret these may hold its data.
+    pub before: Option<Arc<Object>>,
+    pub after: Option<Arc<Object>>,
+}
+
+/// Why an effect did not go through.
+enum Halt {
+    Failed(ApiError),
+    Contested(Duration),
+    Stale,
+    /// The right to write has ended.
+    Revoked,
+}
+
+impl<E: Into<ApiError>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// A plan that is being carried out.
+struct Run<'a> {
+    applier: &'a Applier,
+    job: Job<'a>,
+    memory: &'a mut Memory,
+    report: Report,
+    /// The UID and version of each result of the plan's own writes. A delete has no version.
+    own_changes: HashSet<(Box<str>, Option<u64>)>,
+    /// Whether every effect so far has gone through.
+    complete: bool,
+}
+
+/// What identifies an effect from one call to the next. Preconditions are left out, as they move with the object.
+fn identity(effect: &Effect) -> u64 {
+    match effect {
+        Effect::Own { object, .. } | Effect::Create { object, .. } => hash(&(effect.name(), object)),
+        Effect::Apply { object, options, .. } => hash(&(object, options.subresource)),
+        Effect::Patch { target, patch, options } => hash(&(target, patch, options.subresource)),
+        other => hash(&davit_api::json::to_vec(other)),
+    }
+}
+
+impl Applier {
+    pub fn new(view: View, policy: Arc<Policy>, mode: Mode, limits: &Limits) -> Self {
+        let rate = |per_second| Arc::new(Mutex::new(Rate::per_second(per_second)));
+        let (writes, events) = (rate(limits.writes_per_second), rate(limits.events_per_second));
+        Self { view, policy, mode, may_write: Arc::new(|| true), writes, events }
+    }
+
+    pub async fn carry_out(&self, job: Job<'_>, memory: &mut Memory) -> Report {
+        let identities: Vec<u64> = job.plan.effects.iter().map(identity).collect();
+        memory.begin(&identities.iter().copied().collect(), Instant::now());
+        let mut run = Run::new(self, job, memory);
+        for (effect, identity) in job.plan.effects.iter().zip(identities) {
+            let result = run.effect(effect, identity).await;
+            if !run.goes_on(effect.name(), effect.target(), result, effect.is_independent()) {
+                break;
+            }
+            tokio::task::consume_budget().await;
+        }
+        if run.complete {
+            run.prune().await;
+        }
+        if run.complete && job.release {
+            let result = run.set_finalizer(false).await;
+            run.goes_on("remove finalizer", job.owner.key.target().as_ref(), result, false);
+        }
+        if !run.report.stale {
+            run.memory.end_unstopped();
+        }
+        run.report
+    }
+}
+
+impl Report {
+    fn retry_within(&mut self, delay: Duration) {
+        self.retry_after = Some(self.retry_after.map_or(delay, |earlier| earlier.min(delay)));
+    }
+}
+
+impl<'a> Run<'a> {
+    fn new(applier: &'a Applier, job: Job<'a>, memory: &'a mut Memory) -> Self {
+        Self { applier, job, memory, report: Report::default(), own_changes: HashSet::new(), complete: true }
+    }
+
+    /// Notes how a step ended, and says whether the next may follow.
+    fn goes_on(&mut self, step: &str, target: Option<&Target>, result: Result<(), Halt>, independent: bool) -> bool {
+        let Err(halt) = result else { return true };
+        self.complete = false;
+        match halt {
+            Halt::Failed(ApiError { code, message, .. }) => {
+                self.report.failures.push(Failure { effect: step.to_owned(), target: target.cloned(), code, message });
+                independent || self.applier.mode == Mode::DryRun
+            }
+            Halt::Contested(pause) => {
+                self.report.contested.extend(target.cloned());
+                self.report.retry_within(pause);
+                independent
+            }
+            Halt::Stale => {
+                self.report.stale = true;
+                false
+            }
+            Halt::Revoked => {
+                self.report.retry_within(Duration::from_secs(1));
+                false
+            }
+        }
+    }
+
+    /// Stops the plan if someone else has changed what the call read.
+    fn require_fresh(&mut self) -> Result<(), Halt> {
+        let mut changes = self.job.reader.take_changes();
+        changes.retain(|change| {
+            [None, Some(change.version)]
+                .into_iter()
+                .all(|version| !self.own_changes.contains(&(change.uid.clone(), version)))
+        });
+        let reads: Vec<u64> = changes.iter().map(|change| change.read).collect();
+        if self.applier.mode == Mode::Enforce && self.memory.is_stale(&reads) { Err(Halt::Stale) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,299 @@
+//! The objects of one watch, and who is to hear of their changes.
+//!
+//! Reading and registering an interest happen under one lock, so no change can fall between them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::{Arc, Weak};
+
+use davit_api::fields::Fields;
+use davit_api::policy::Reach;
+use davit_api::query::Filter;
+use davit_api::{Kind, ReadError};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::index::Indexes;
+use super::interest::{Bucket, Inbox, Interests, Selection, Ticket, hash};
+use crate::Object;
+use crate::object::{self, Id};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// The first list has not ended.
+    Filling,
+    Ready,
+    /// The objects cannot be relied on. The watch keeps trying.
+    Failed(ReadError),
+}
+
+type Listener = Box<dyn Fn(Option<&Object>, Option<&Object>) + Send>;
+
+pub struct Store {
+    kind: Kind,
+    health: watch::Sender<Health>,
+    contents: Mutex<Contents>,
+}
+
+#[derive(Default)]
+struct Contents {
+    objects: BTreeMap<Id, Entry>,
+    indexes: Indexes,
+    interests: Interests,
+    listeners: BTreeMap<u64, Listener>,
+    bytes: usize,
+    /// Counts lists. An entry that the latest one did not confirm is dropped at its end.
+    list: u32,
+    /// The version of the latest watch event.
+    watched: u64,
+    /// The UIDs of objects that the host deleted, until the watch catches up.
+    deleted: HashMap<Id, Box<str>>,
+}
+
+struct Entry {
+    object: Arc<Object>,
+    list: u32,
+    /// It came from the reply to a write, and the watch may still bring older versions.
+    ahead: bool,
+}
+
+/// Ends a subscription when dropped.
+pub struct Subscription(Weak<Store>, u64);
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let _listener = self.0.upgrade().map(|store| store.contents.lock().listeners.remove(&self.1));
+    }
+}
+
+/// Who reads, and which fields.
+pub(crate) type Noting<'a> = Option<(&'a Arc<Inbox>, Option<&'a Fields>)>;
+
+impl Store {
+    pub(super) fn new(kind: Kind) -> Self {
+        Self { kind, health: watch::Sender::new(Health::Filling), contents: Mutex::default() }
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    pub fn health(&self) -> watch::Receiver<Health> {
+        self.health.subscribe()
+    }
+
+    /// Waits for the first list to end, in success or failure.
+    pub async fn settled(&self) -> Result<(), ReadError> {
+        match self.health().wait_for(|health| *health != Health::Filling).await.as_deref() {
+            Ok(Health::Failed(error)) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits, however long, until the objects can be relied on.
+    pub async fn ready(&self) {
+        let _ = self.health().wait_for(|health| *health == Health::Ready).await;
+    }
+
+    /// Why the objects cannot be relied on now.
+    pub fn problem(&self) -> Option<ReadError> {
+        match &*self.health.borrow() {
+            Health::Ready => None,
+            Health::Filling => Some(ReadError::Unavailable(format!("{} is still being listed", self.kind))),
+            Health::Failed(error) => Some(error.clone()),
+        }
+    }
+
+    /// The number of objects, and the bytes of their JSON.
+    pub fn size(&self) -> (usize, usize) {
+        let contents = self.contents.lock();
+        (contents.objects.len(), contents.bytes)
+    }
+
+    pub fn get(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Object>> {
+        self.get_noting(namespace, name, None).0
+    }
+
+    pub fn all(&self) -> Vec<Arc<Object>> {
+        self.contents.lock().objects.values().map(|entry| entry.object.clone()).collect()
+    }
+
+    pub fn list(&self, filter: &Filter) -> Vec<Arc<Object>> {
+        self.list_noting(filter, &Reach::default(), None, usize::MAX, None).0
+    }
+
+    /// Calls `listener` with the old and new object at each change, starting with every present one as new. It runs
+    /// under the store's lock, so it must be quick and must not read the cache.
+    pub fn subscribe(
+        self: &Arc<Self>,
+        listener: impl Fn(Option<&Object>, Option<&Object>) + Send + 'static,
+    ) -> Subscription {
+        let mut contents = self.contents.lock();
+        contents.objects.values().for_each(|entry| listener(None, Some(&entry.object)));
+        let id = contents.listeners.last_key_value().map_or(0, |(last, _)| last + 1);
+        contents.listeners.insert(id, Box::new(listener));
+        Subscription(Arc::downgrade(self), id)
+    }
+
+    pub(crate) fn get_noting(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+        noting: Noting<'_>,
+    ) -> (Option<Arc<Object>>, Option<Ticket>) {
+        let (id, mut contents) = (object::id(namespace, name), self.contents.lock());
+        let object = contents.objects.get(&id).map(|entry| entry.object.clone());
+        let ticket = noting.and_then(|(inbox, fields)| {
+            contents.interests.add(vec![hash(&Bucket::Object(&id))], Selection::Object(id), fields, inbox)
+        });
+        (object, ticket)
+    }
+
+    /// Up to `limit` matches after the given namespace and name. The interest covers all matches.
+    pub(crate) fn list_noting(
+        &self,
+        filter: &Filter,
+        reach: &Reach,
+        after: Option<(&str, &str)>,
+        limit: usize,
+        noting: Noting<'_>,
+    ) -> (Vec<Arc<Object>>, Option<Ticket>) {
+        let mut contents = self.contents.lock();
+        let Contents { objects, indexes, interests, .. } = &mut *contents;
+        let mut anchors = filter.anchors();
+        anchors.retain(|(path, _)| indexes.ensure(path, objects.values().map(|entry| &*entry.object)));
+        let anchor =
+            anchors.iter().min_by_key(|(path, values)| indexes.sets(path, values).map(BTreeSet::len).sum::<usize>());
+
+        let namespace = filter.namespace.as_deref();
+        let start = after.map(|(namespace, name)| object::id(Some(namespace), name));
+        let range = (Excluded(start.max(Some(object::id(namespace, ""))).unwrap_or_default()), Unbounded);
+        let prefix = namespace.map(|namespace| format!("{namespace}\0")).unwrap_or_default();
+        let selection = Selection::List(Box::new((filter.clone(), reach.clone())));
+        let matches = |ids: &mut dyn Iterator<Item = &Id>| -> Vec<Arc<Object>> {
+            let candidates = ids.take_while(|id| id.starts_with(&prefix)).filter_map(|id| objects.get(id));
+            candidates
+                .map(|entry| &entry.object)
+                .filter(|object| selection.covers(object))
+                .take(limit)
+                .cloned()
+                .collect()
+        };
+        let (found, buckets) = if let Some((path, values)) = anchor {
+            let found = indexes.sets(path, values).flat_map(|ids| matches(&mut ids.range::<Id, _>(range.clone())));
+            (in_order(found.collect(), limit), values.iter().map(|value| hash(&Bucket::Value(path, value))).collect())
+        } else {
+            (matches(&mut objects.range::<Id, _>(range).map(|(id, _)| id)), vec![hash(&Bucket::Namespace(namespace))])
+        };
+        (found, noting.and_then(|(inbox, fields)| interests.add(buckets, selection, fields, inbox)))
+    }
+
+    pub(crate) fn forget(&self, ticket: &Ticket) {
+        self.contents.lock().interests.remove(ticket);
+    }
+
+    /// Takes in the reply to one of the host's own writes, unless the watch has gone past it.
+    pub(crate) fn written(&self, object: Object) {
+        let mut contents = self.contents.lock();
+        let known = contents.objects.get(&object.id).map_or(0, |entry| entry.object.version);
+        if object.version > contents.watched.max(known) {
+            contents.put(&self.kind, object, true);
+        }
+    }
+
+    /// Takes in one of the host's own deletes.
+    pub(crate) fn deleted(&self, object: &Object) {
+        let mut contents = self.contents.lock();
+        if contents.objects.get(&object.id).is_some_and(|entry| entry.object.uid == object.uid) {
+            contents.deleted.insert(object.id.clone(), object.uid.clone());
+            contents.remove(&self.kind, &object.id);
+        }
+    }
+
+    /// A list starts. It is merged in place, so the store never holds two copies, nor only part of one.
+    pub(super) fn begin_list(&self) {
+        let mut contents = self.contents.lock();
+        contents.list = contents.list.wrapping_add(1);
+        contents.watched = 0;
+        contents.deleted.clear();
+        contents.objects.values_mut().for_each(|entry| entry.ahead = false);
+    }
+
+    pub(super) fn end_list(&self) {
+        let mut contents = self.contents.lock();
+        let unlisted = contents.objects.iter().filter(|(_, entry)| entry.list != contents.list);
+        for id in unlisted.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            contents.remove(&self.kind, &id);
+        }
+    }
+
+    /// An object from a list, or from the watch, where versions come in order.
+    pub(super) fn observed(&self, object: Object, in_order: bool) {
+        let mut contents = self.contents.lock();
+        if in_order {
+            contents.watched = object.version;
+        }
+        if contents.deleted.get(&object.id) == Some(&object.uid) {
+            return;
+        }
+        let list = contents.list;
+        match contents.objects.get_mut(&object.id) {
+            Some(entry) if entry.ahead && entry.object.version > object.version => {}
+            Some(entry) if entry.object.json == object.json => (entry.list, entry.ahead) = (list, false),
+            _ => contents.put(&self.kind, object, false),
+        }
+    }
+
+    pub(super) fn observed_delete(&self, object: &Object) {
+        let mut contents = self.contents.lock();
+        contents.watched = object.version;
+        if contents.deleted.get(&object.id) == Some(&object.uid) {
+            contents.deleted.remove(&object.id);
+        }
+        if contents.objects.get(&object.id).is_some_and(|entry| !entry.ahead || entry.object.uid == object.uid) {
+            contents.remove(&self.kind, &object.id);
+        }
+    }
+
+    /// Says whether that is news. Everyone who read from this store is woken if so.
+    pub(super) fn set_health(&self, health: Health) -> bool {
+        let contents = self.contents.lock();
+        let is_news = *self.health.borrow() != health;
+        let was = self.health.send_replace(health);
+        // Readers wait while it fills, so none has seen that state.
+        if is_news && was != Health::Filling {
+            contents.interests.notify_all(&self.kind);
+        }
+        is_news
+    }
+}
+
+/// Joins lists that may overlap.
+pub(crate) fn in_order(mut objects: Vec<Arc<Object>>, limit: usize) -> Vec<Arc<Object>> {
+    objects.sort_by(|a, b| a.id.cmp(&b.id));
+    objects.dedup_by(|a, b| a.id == b.id);
+    objects.truncate(limit);
+    objects
+}
+
+impl Contents {
+    fn put(&mut self, kind: &Kind, object: Object, ahead: bool) {
+        let object = Arc::new(object);
+        let old = self.objects.insert(object.id.clone(), Entry { object: object.clone(), list: self.list, ahead });
+        self.changed(kind, &object.id, old.as_ref().map(|entry| &*entry.object), Some(&object));
+    }
+
+    fn remove(&mut self, kind: &Kind, id: &Id) {
+        if let Some(old) = self.objects.remove(id) {
+            self.changed(kind, id, Some(&old.object), None);
+        }
+    }
+
+    fn changed(&mut self, kind: &Kind, id: &Id, old: Option<&Object>, new: Option<&Object>) {
+        self.bytes = self.bytes + new.map_or(0, |new| new.json.len()) - old.map_or(0, |old| old.json.len());
+        let mut buckets = Vec::new();
+        self.indexes.update(id, old, new, |path, value| buckets.push(hash(&Bucket::Value(path, value))));
+        self.interests.notify(kind, buckets, old, new);
+        self.listeners.values().for_each(|listener| listener(old, new));
+    }
+}

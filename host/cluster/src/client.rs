@@ -1,0 +1,207 @@
+//! Requests to the API server, with bodies as plain JSON.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use davit_api::{KindInfo, ReadError, Target, json};
+use http::Method;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::discovery::Discovery;
+
+const TIMEOUT: Duration = Duration::from_secs(35);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("no cluster is configured ({0}); give --kubeconfig, or set KUBECONFIG")]
+    Configuration(String),
+    #[error("cannot reach the cluster at {url} ({cause}); check that it is up and that --kubeconfig names it")]
+    Unreachable { url: String, cause: String },
+}
+
+/// A refusal by the API server, or with code 0 a failure to get any answer.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub code: u16,
+    pub message: String,
+    names_object: bool,
+}
+
+impl ApiError {
+    /// A 404 about the object itself. One that names no object is about the whole kind.
+    pub fn is_object_missing(&self) -> bool {
+        self.code == 404 && self.names_object
+    }
+
+    pub fn new(code: u16, message: impl std::fmt::Display) -> Self {
+        Self { code, message: message.to_string(), names_object: false }
+    }
+}
+
+impl From<ApiError> for ReadError {
+    fn from(error: ApiError) -> Self {
+        match error.code {
+            403 => Self::Unavailable(format!("the host's own account lacks the RBAC for this: {error}")),
+            400 | 405 | 422 => Self::Other(error.message),
+            _ => Self::Unavailable(error.message),
+        }
+    }
+}
+
+impl From<ReadError> for ApiError {
+    fn from(error: ReadError) -> Self {
+        Self::new(0, error)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::new(status.code, status.message),
+            other => Self::new(0, root_cause(&other)),
+        }
+    }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    method: Method,
+    path: String,
+    content_type: &'static str,
+    accept: &'static str,
+    body: Vec<u8>,
+}
+
+impl Request {
+    fn new(method: Method, path: &str, content_type: &'static str, body: Vec<u8>) -> Self {
+        Self { method, path: path.to_owned(), content_type, accept: "application/json", body }
+    }
+
+    pub fn get(path: &str) -> Self {
+        Self::new(Method::GET, path, "application/json", Vec::new())
+    }
+
+    pub fn create(path: &str, object: &serde_json::Value) -> Self {
+        Self::new(Method::POST, path, "application/json", json::to_vec(object))
+    }
+
+    pub fn delete(path: &str, options: &serde_json::Value) -> Self {
+        Self::new(Method::DELETE, path, "application/json", json::to_vec(options))
+    }
+
+    pub fn merge(path: &str, patch: &serde_json::Value) -> Self {
+        Self::new(Method::PATCH, path, "application/merge-patch+json", json::to_vec(patch))
+    }
+
+    pub fn json_patch(path: &str, operations: &serde_json::Value) -> Self {
+        Self::new(Method::PATCH, path, "application/json-patch+json", json::to_vec(operations))
+    }
+
+    /// Server-side apply, which takes the fields from any other manager.
+    pub fn apply(path: &str, object: &serde_json::Value) -> Self {
+        Self::new(Method::PATCH, path, "application/apply-patch+yaml", json::to_vec(object)).with("force", "true")
+    }
+
+    /// Adds a query parameter.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.path.push(if self.path.contains('?') { '&' } else { '?' });
+        self.path.push_str(&form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish());
+        self
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub fn accepting(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    pub(crate) discovery: Arc<Discovery>,
+}
+
+impl Cluster {
+    /// Uses the given kubeconfig, else the usual ones, else the pod's service account. Fails if nothing answers.
+    pub async fn connect(given: Option<&Path>) -> Result<Self, ConnectError> {
+        let bad_config = |error: &dyn std::error::Error| ConnectError::Configuration(error.to_string());
+        let mut config = match given {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path).map_err(|error| bad_config(&error))?;
+                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                    .await
+                    .map_err(|error| bad_config(&error))?
+            }
+            None => kube::Config::infer().await.map_err(|error| bad_config(&error))?,
+        };
+        // A write that the client repeated by itself could outlast the Lease under which it was decided.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        let url = config.cluster_url.to_string();
+        let client = kube::Client::try_from(config).map_err(|error| bad_config(&error))?;
+        let cluster = Self { client, discovery: Arc::default() };
+        match cluster.send(Request::get("/api")).await {
+            Err(error) if matches!(error.code, 0 | 401) => Err(ConnectError::Unreachable { url, cause: error.message }),
+            _ => Ok(cluster),
+        }
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
+        let Request { method, path, content_type, accept, body } = request;
+        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+        let request =
+            request.header("accept", accept).header("user-agent", concat!("davit/", env!("CARGO_PKG_VERSION")));
+        let request = request.body(body.into()).map_err(|error| ApiError::new(400, error))?;
+        let exchange = async {
+            let response = self.client.send(request).await?;
+            Ok::<_, ApiError>((response.status(), response.into_body().collect_bytes().await?))
+        };
+        let (status, body) = tokio::time::timeout(TIMEOUT, exchange)
+            .await
+            .map_err(|_| ApiError::new(0, "the API server did not answer"))??;
+        if !status.is_success() {
+            let message = json::member(&body, "message").map_or_else(|| String::from_utf8_lossy(&body), json::text);
+            let names_object =
+                json::member(&body, "details").and_then(|details| json::member(details, "name")).is_some();
+            return Err(ApiError { code: status.as_u16(), message: format!("{:.2000}", message.trim()), names_object });
+        }
+        Ok(body)
+    }
+
+    /// The URL path of a kind's objects, in one namespace or in all.
+    pub fn collection_path(info: &KindInfo, namespace: Option<&str>) -> String {
+        let root = if info.kind.group().is_empty() { "api" } else { "apis" };
+        let namespace = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        format!("/{root}/{}{namespace}/{}", info.kind.api_version, info.plural)
+    }
+
+    /// The URL path of one object.
+    pub async fn path(&self, target: &Target) -> Result<String, ReadError> {
+        let info = self.resolve(&target.kind()).await?;
+        info.check_namespace(target.namespace.as_deref()).map_err(ReadError::Other)?;
+        let mut path = Self::collection_path(&info, target.namespace.as_deref()) + "/";
+        for byte in target.name.bytes() {
+            if byte.is_ascii_alphanumeric() || b"-._:".contains(&byte) {
+                path.push(byte.into());
+            } else {
+                let _ = write!(path, "%{byte:02X}");
+            }
+        }
+        Ok(path)
+    }
+}

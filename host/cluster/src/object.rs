@@ -1,0 +1,148 @@
+//! An object as compact JSON, with the few fields that the cache itself needs.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use davit_api::json::{self, ObjectWriter};
+use davit_api::{Kind, Target};
+use serde_json::Value;
+
+const LAST_APPLIED: &[u8] = br#""kubectl.kubernetes.io/last-applied-configuration""#;
+
+/// The namespace, a NUL and the name, which sorts by namespace and then by name.
+pub type Id = Arc<str>;
+
+pub fn id(namespace: Option<&str>, name: &str) -> Id {
+    [namespace.unwrap_or_default(), "\0", name].concat().into()
+}
+
+#[derive(Debug)]
+pub struct Object {
+    pub json: Bytes,
+    pub uid: Box<str>,
+    /// The resourceVersion. It is 0 where an aggregated server gives one that is no number.
+    pub version: u64,
+    pub(crate) id: Id,
+}
+
+fn copy_except(object: &[u8], dropped: &[u8], out: &mut Vec<u8>) {
+    let mut copy = ObjectWriter::open(out);
+    json::members(object).filter(|(name, _)| *name != dropped).for_each(|(name, value)| copy.member(name, value));
+    copy.close();
+}
+
+impl Object {
+    /// The whole object but for its managedFields, with the apiVersion and kind that a list's items lack.
+    pub fn new(kind: &Kind, text: &[u8]) -> Self {
+        Self::compact(kind, text, false)
+    }
+
+    /// What may be cached: of a Secret, only metadata that cannot hold its data.
+    pub(crate) fn cacheable(kind: &Kind, text: &[u8]) -> Self {
+        Self::compact(kind, text, kind.is_secret())
+    }
+
+    fn compact(kind: &Kind, text: &[u8], hide_data: bool) -> Self {
+        let mut out = Vec::with_capacity(text.len() + 64);
+        let (mut namespace, mut name, mut uid, mut version) = (None, None, None, None);
+        let mut object = ObjectWriter::open(&mut out);
+        object.member(br#""apiVersion""#, &json::to_vec(&kind.api_version));
+        object.member(br#""kind""#, &json::to_vec(&kind.kind));
+        for (field, value) in json::members(text) {
+            if field == br#""metadata""# {
+                let mut metadata = ObjectWriter::open(object.name(field));
+                for (field, value) in json::members(value) {
+                    match field {
+                        br#""managedFields""# => continue,
+                        br#""annotations""# if hide_data => {
+                            copy_except(value, LAST_APPLIED, metadata.name(field));
+                            continue;
+                        }
+                        br#""namespace""# => namespace = Some(json::text(value)),
+                        br#""name""# => name = Some(json::text(value)),
+                        br#""uid""# => uid = Some(json::text(value)),
+                        br#""resourceVersion""# => version = json::text(value).parse().ok(),
+                        _ => {}
+                    }
+                    metadata.member(field, value);
+                }
+                metadata.close();
+            } else if !hide_data && !matches!(field, br#""apiVersion""# | br#""kind""#) {
+                object.member(field, value);
+            }
+        }
+        object.close();
+        Self {
+            // An exact copy, since shrinking the buffer would keep its allocation.
+            json: Bytes::copy_from_slice(&out),
+            uid: uid.unwrap_or_default().into(),
+            version: version.unwrap_or_default(),
+            id: id(namespace.as_deref(), &name.unwrap_or_default()),
+        }
+    }
+
+    pub(crate) fn place(&self) -> (&str, &str) {
+        self.id.split_once('\0').unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.place().0).filter(|namespace| !namespace.is_empty())
+    }
+
+    pub fn name(&self) -> &str {
+        self.place().1
+    }
+
+    pub fn target(&self, kind: &Kind) -> Target {
+        Target::new(kind, self.namespace(), self.name())
+    }
+
+    /// One field of `metadata`, as JSON.
+    pub fn metadata(&self, field: &str) -> Option<&[u8]> {
+        json::member(json::member(&self.json, "metadata")?, field).filter(|value| *value != b"null")
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata("deletionTimestamp").is_some()
+    }
+
+    pub fn finalizers(&self) -> Vec<String> {
+        json::elements(self.metadata("finalizers").unwrap_or_default())
+            .map(|name| json::text(name).into_owned())
+            .collect()
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_slice(&self.json).unwrap_or_default()
+    }
+
+    /// Whether anything but the status changed, leaving aside the resourceVersion.
+    pub fn differs_beyond_status(&self, other: &Self) -> bool {
+        fn parts(object: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+            let metadata = json::members(json::member(object, "metadata").unwrap_or_default());
+            let rest = json::members(object).filter(|(name, _)| !matches!(*name, br#""metadata""# | br#""status""#));
+            metadata.filter(|(name, _)| *name != br#""resourceVersion""#).chain(rest)
+        }
+        !parts(&self.json).eq(parts(&other.json))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cached_secret_holds_none_of_its_data() {
+        let annotations = json!({"a": "b", "kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+        let metadata = json!({"name": "s", "resourceVersion": "7", "annotations": annotations, "managedFields": []});
+        let secret = Object::cacheable(
+            &Kind::new("v1", "Secret"),
+            &json::to_vec(&json!({"data": {"k": "hunter2"}, "metadata": metadata})),
+        );
+        let metadata = json!({"name": "s", "resourceVersion": "7", "annotations": {"a": "b"}});
+        assert_eq!(secret.value(), json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
+        assert_eq!((secret.namespace(), secret.name(), secret.version), (None, "s", 7));
+    }
+}

@@ -1,0 +1,200 @@
+//! One call's reads of the cluster.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use davit_api::fields::{Fields, Path};
+use davit_api::policy::Reach;
+use davit_api::query::{self, Filter, Get, List};
+use davit_api::{KindInfo, Policy, ReadError, Target, World};
+use parking_lot::Mutex;
+
+use crate::cache::interest::{Change, Inbox, Ticket};
+use crate::cache::{Waker, in_order};
+use crate::{Object, View, Watch, object};
+
+/// A [`World`] over the shared cache. A tracking one wakes its owner, for as long as it is kept, when an answer changes.
+pub struct Reader {
+    view: View,
+    policy: Arc<Policy>,
+    tracking: Option<Tracking>,
+}
+
+struct Tracking {
+    /// For what the guest read.
+    reads: Arc<Inbox>,
+    /// For what its plan wrote, whose changes wake it but do not make the plan stale.
+    writes: Arc<Inbox>,
+    tickets: Mutex<Vec<(Arc<Watch>, Ticket)>>,
+}
+
+impl Drop for Tracking {
+    fn drop(&mut self) {
+        self.tickets.get_mut().iter().for_each(|(watch, ticket)| watch.forget(ticket));
+    }
+}
+
+impl Reader {
+    pub fn new(view: View, policy: Arc<Policy>) -> Self {
+        Self { view, policy, tracking: None }
+    }
+
+    pub fn tracking(view: View, policy: Arc<Policy>, waker: Waker) -> Self {
+        let reads = Arc::new(Inbox { waker: waker.clone(), changes: Mutex::new(Some(Vec::new())) });
+        let writes = Arc::new(Inbox { waker, changes: Mutex::new(None) });
+        Self { view, policy, tracking: Some(Tracking { reads, writes, tickets: Mutex::default() }) }
+    }
+
+    /// Call it once the plan is done with. The reader then only wakes, and stops keeping a list of changes.
+    pub fn finish(&self) {
+        self.tracking.iter().for_each(|tracking| *tracking.reads.changes.lock() = None);
+    }
+
+    pub(crate) fn take_changes(&self) -> Vec<Change> {
+        let changes =
+            self.tracking.as_ref().and_then(|tracking| tracking.reads.changes.lock().as_mut().map(std::mem::take));
+        changes.unwrap_or_default()
+    }
+
+    /// Wakes the owner when these fields of an object that its plan cares about differ from the version `seen`.
+    pub(crate) fn follow(&self, watch: &Arc<Watch>, target: &Target, fields: Option<&Fields>, seen: Option<u64>) {
+        let Some(tracking) = &self.tracking else { return };
+        let (now, ticket) =
+            watch.get_noting(target.namespace.as_deref(), &target.name, Some((&tracking.writes, fields)));
+        self.keep(watch, ticket);
+        if now.map(|object| object.version) > seen {
+            (tracking.writes.waker)(Some(target));
+        }
+    }
+
+    fn keep(&self, watch: &Arc<Watch>, ticket: Option<Ticket>) {
+        if let (Some(tracking), Some(ticket)) = (&self.tracking, ticket) {
+            tracking.tickets.lock().push((watch.clone(), ticket));
+        }
+    }
+
+    fn noting<'a>(&'a self, fields: Option<&'a Fields>) -> Option<(&'a Arc<Inbox>, Option<&'a Fields>)> {
+        self.tracking.as_ref().map(|tracking| (&tracking.reads, fields))
+    }
+
+    /// Reads once the watch has settled. Even a failed read is noted, so that its mending wakes the reader.
+    async fn read<T>(&self, watch: &Arc<Watch>, read: impl FnOnce() -> (T, Option<Ticket>)) -> Result<T, ReadError> {
+        let _ = watch.settled().await;
+        let before = watch.problem();
+        let (found, ticket) = read();
+        self.keep(watch, ticket);
+        match (before, watch.problem()) {
+            (None, None) => Ok(found),
+            (_, Some(problem)) => Err(problem),
+            (Some(problem), None) => {
+                self.tracking.iter().for_each(|tracking| (tracking.reads.waker)(None));
+                Err(problem)
+            }
+        }
+    }
+
+    async fn live_page(
+        &self,
+        query: &List,
+        mut filter: Filter,
+        reach: &Reach,
+        limit: usize,
+    ) -> Result<Vec<Arc<Object>>, ReadError> {
+        if let Some(node) = self.view.node() {
+            filter.conditions.insert(Path::new(["spec", "nodeName"]), vec![node.to_owned()]);
+        }
+        let namespaces: Vec<_> = match (&filter.namespace, &reach.granted) {
+            (None, Some(granted)) => granted.iter().cloned().map(Some).collect(),
+            (namespace, _) => vec![namespace.clone()],
+        };
+        let start = query.start().map(|(namespace, name)| object::id(Some(namespace), name));
+        let mut page = BTreeMap::new();
+        for namespace in namespaces {
+            let by_name = namespace.is_some();
+            let visit = |object: Object| {
+                if Some(&object.id) > start.as_ref() && reach.allows(object.namespace(), object.name()) {
+                    page.insert(object.id.clone(), Arc::new(object));
+                }
+                let is_full = page.len() > limit && page.pop_last().is_some();
+                if is_full && by_name { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            };
+            self.view.cluster().list(&query.kind(), &Filter { namespace, ..filter.clone() }, visit).await?;
+        }
+        Ok(page.into_values().collect())
+    }
+}
+
+/// A Secret's data is never cached, so any change to one may be a change to what was read.
+fn wants_secret_data(kind: &davit_api::Kind, fields: Option<&Fields>) -> bool {
+    kind.is_secret() && !fields.is_some_and(Fields::is_metadata_only)
+}
+
+#[async_trait]
+impl World for Reader {
+    async fn get(&self, query: &Get) -> Result<Option<Bytes>, ReadError> {
+        let (target, fields) = (query.target(), query.fields.as_ref());
+        let secret_data = wants_secret_data(&target.kind(), fields);
+        let shown =
+            |object: &Object| fields.map_or_else(|| object.json.clone(), |fields| fields.project(&object.json).into());
+        let cached = async {
+            let watch = self.view.watch_of(&self.policy, &target)?;
+            let noting = self.noting(fields.filter(|_| !secret_data));
+            let found =
+                self.read(&watch, || watch.get_noting(target.namespace.as_deref(), &target.name, noting)).await?;
+            if found.is_none() {
+                let info = self.view.cluster().resolve(watch.kind()).await?;
+                info.check_namespace(target.namespace.as_deref()).map_err(ReadError::Other)?;
+            }
+            Ok(found)
+        };
+        if !query.live && !secret_data {
+            return Ok(cached.await?.as_deref().map(shown));
+        }
+        if self.tracking.is_some() {
+            // An agent's live read reaches no further than its watches do.
+            match cached.await {
+                Err(error @ ReadError::Forbidden(_)) => return Err(error),
+                Ok(None) if self.view.node().is_some() && target.kind().is_core("Pod") => return Ok(None),
+                _ => {}
+            }
+        }
+        Ok(self.view.cluster().get(&target).await?.as_ref().map(shown))
+    }
+
+    async fn list(&self, query: &List, reach: &Reach) -> Result<Bytes, ReadError> {
+        let (kind, filter, fields) = (query.kind(), query.filter(), query.fields.as_ref());
+        // One more than a page shows whether there is another.
+        let limit = query.page_items().saturating_add(1);
+        let (mut found, mut problem) = (Vec::new(), None);
+        if !query.live || self.tracking.is_some() {
+            let noting = self.noting(fields.filter(|_| !(query.live && wants_secret_data(&kind, fields))));
+            for watch in self.view.watches_of(&self.policy, &kind, filter.namespace.as_deref())? {
+                match self.read(&watch, || watch.list_noting(&filter, reach, query.start(), limit, noting)).await {
+                    Ok(objects) => found.extend(objects),
+                    Err(error) => problem = Some(error),
+                }
+            }
+        }
+        let found = match problem {
+            _ if query.live => self.live_page(query, filter, reach, limit).await?,
+            Some(problem) => return Err(problem),
+            None => in_order(found, limit),
+        };
+        if found.is_empty() && query.namespace.is_some() {
+            self.view
+                .cluster()
+                .resolve(&kind)
+                .await?
+                .check_namespace(query.namespace.as_deref())
+                .map_err(ReadError::Other)?;
+        }
+        Ok(query::page(query, found.iter().map(|object| (object.place().0, object.name(), &object.json[..]))).into())
+    }
+
+    async fn kinds(&self) -> Result<Vec<KindInfo>, ReadError> {
+        self.view.cluster().kinds().await
+    }
+}

@@ -1,0 +1,99 @@
+//! One plugin's share of the cache: which watches answer its reads, and how long they are kept.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use davit_api::{Kind, Policy, ReadError, Target};
+use parking_lot::Mutex;
+
+use crate::{Cache, Cluster, Scope, Watch};
+
+const MAX_WATCHES: usize = 256;
+/// How long a watch outlives the plugin's last read of it, unless a reconcile still depends on it.
+const LINGER: Duration = Duration::from_mins(10);
+
+type Held = HashMap<(Kind, Scope), (Arc<Watch>, Instant)>;
+
+/// A watch goes no further than the plugin's grants, since the host's RBAC may go no further either.
+#[derive(Clone)]
+pub struct View {
+    cache: Cache,
+    node: Option<Arc<str>>,
+    held: Arc<Mutex<Held>>,
+}
+
+impl View {
+    pub fn new(cache: Cache) -> Self {
+        Self { cache, node: None, held: Arc::default() }
+    }
+
+    /// An agent's view: the pods of its node, and any other object only by name.
+    pub fn on_node(cache: Cache, node: &str) -> Self {
+        Self { node: Some(node.into()), ..Self::new(cache) }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.cache.cluster()
+    }
+
+    pub(crate) fn node(&self) -> Option<&str> {
+        self.node.as_deref()
+    }
+
+    /// The watch that holds this object.
+    pub fn watch_of(&self, policy: &Policy, target: &Target) -> Result<Arc<Watch>, ReadError> {
+        let (kind, namespace) = (target.kind(), target.namespace.as_deref());
+        let scope = match (self.node(), policy.any_reach(&kind).granted, namespace) {
+            (Some(node), ..) if kind.is_core("Pod") => Scope::pods_on(node),
+            (Some(node), ..) if kind.is_core("Node") && target.name != node => {
+                return Err(ReadError::Forbidden("a node hook sees only its own Node".to_owned()));
+            }
+            (None, None, _) => Scope::default(),
+            (None, Some(granted), Some(namespace)) if granted.contains(namespace) => Scope::namespace(namespace),
+            _ => Scope::object(namespace, &target.name),
+        };
+        self.hold(kind, scope)
+    }
+
+    /// The watches that together hold a kind's objects, in one namespace or in all that are granted.
+    pub fn watches_of(
+        &self,
+        policy: &Policy,
+        kind: &Kind,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Arc<Watch>>, ReadError> {
+        let scopes = match (self.node(), policy.any_reach(kind).granted) {
+            (Some(node), _) if kind.is_core("Pod") => vec![Scope::pods_on(node)],
+            (Some(_), _) => {
+                return Err(ReadError::Forbidden("a node hook lists only pods; get other objects by name".to_owned()));
+            }
+            (None, None) => vec![Scope::default()],
+            (None, Some(granted)) => granted
+                .iter()
+                .filter(|one| namespace.is_none_or(|wanted| wanted == *one))
+                .map(|one| Scope::namespace(one))
+                .collect(),
+        };
+        scopes.into_iter().map(|scope| self.hold(kind.clone(), scope)).collect()
+    }
+
+    fn hold(&self, kind: Kind, scope: Scope) -> Result<Arc<Watch>, ReadError> {
+        let (key, mut held) = ((kind, scope), self.held.lock());
+        if let Some((watch, used)) = held.get_mut(&key) {
+            *used = Instant::now();
+            return Ok(watch.clone());
+        }
+        if held.len() >= MAX_WATCHES {
+            return Err(ReadError::Unavailable(format!("the plugin already needs {MAX_WATCHES} watches")));
+        }
+        let watch = self.cache.watch(&key.0, key.1.clone());
+        held.insert(key, (watch.clone(), Instant::now()));
+        Ok(watch)
+    }
+
+    /// Lets go of the watches that have not been read for a while. Call it now and then.
+    pub fn sweep(&self) {
+        self.held.lock().retain(|_, (_, used)| used.elapsed() < LINGER);
+    }
+}
