@@ -28,6 +28,8 @@ pub struct Metadata {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource_version: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub generation: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -133,6 +135,11 @@ impl Spec {
     /// The pin in bare hex.
     pub fn pin(&self) -> Option<&str> {
         self.sha256.as_deref().map(|pin| pin.strip_prefix("sha256:").unwrap_or(pin))
+    }
+
+    /// Whether these are bytes that the spec asks for.
+    pub fn names(&self, resolved: &crate::status::Resolved) -> bool {
+        resolved.module == self.module && self.pin().is_none_or(|pin| pin == resolved.sha256)
     }
 
     /// What this spec lets a module do.

@@ -57,6 +57,11 @@ impl Guest {
         Self { shared: self.shared.clone(), hooks: Arc::new(hooks) }
     }
 
+    /// Whether both are the same module with the same settings, whatever their hooks.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
     pub fn name(&self) -> &str {
         &self.shared.name
     }
@@ -192,12 +197,17 @@ impl Guest {
         }
     }
 
+    /// Counts one line against the plugin's log rate, and says whether it fits.
+    pub fn may_log(&self) -> bool {
+        self.shared.log_rate.lock().try_take(Instant::now())
+    }
+
     fn log(&self, hook: &str, lines: &[LogLine]) {
         let plugin = self.name();
         let wanted =
             |line: &&LogLine| line.level != Level::Debug || tracing::enabled!(target: "guest", tracing::Level::DEBUG);
         for LogLine { level, message } in lines.iter().filter(wanted) {
-            if !self.shared.log_rate.lock().try_take(Instant::now()) {
+            if !self.may_log() {
                 return;
             }
             match level {

@@ -15,12 +15,14 @@ pub struct Problem {
     pub message: String,
     /// Whether trying again could help, with nothing changed by the operator.
     pub transient: bool,
+    /// Whether the mend may lie outside the Plugin, as when a module is pushed or signed later.
+    pub external: bool,
     pub missing_permissions: Vec<String>,
 }
 
 impl Problem {
     pub fn new(reason: &'static str, message: impl std::fmt::Display) -> Self {
-        Self { reason, message: message.to_string(), transient: false, missing_permissions: Vec::new() }
+        Self { reason, message: message.to_string(), transient: false, external: false, missing_permissions: Vec::new() }
     }
 
     pub fn transient(self, transient: bool) -> Self {
@@ -31,7 +33,7 @@ impl Problem {
 impl From<davit_artifact::Error> for Problem {
     fn from(error: davit_artifact::Error) -> Self {
         let (reason, transient) = (error.reason(), error.is_transient());
-        Self::new(reason, format!("{:#}", anyhow::Error::from(error))).transient(transient)
+        Self { transient, external: true, ..Self::new(reason, format!("{:#}", anyhow::Error::from(error))) }
     }
 }
 

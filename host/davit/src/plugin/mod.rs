@@ -1,4 +1,16 @@
 //! From a Plugin document to a running guest.
+//!
+//! The [`registry`] has one [`supervisor`] for each plugin. That prepares each new [`version`] in the background, and
+//! publishes what is [`serving`], which is all that admission, the reconcilers and the agent look at.
 
 pub mod load;
+pub mod monitor;
+pub mod registry;
+mod scope;
+pub mod serving;
 pub mod source;
+mod supervisor;
+mod version;
+
+pub use registry::{Plugins, Progress, Slot, State};
+pub use serving::Serving;

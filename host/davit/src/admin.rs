@@ -1,0 +1,44 @@
+//! The admin port: probes, metrics, and what this replica serves. It is open to the pod network.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use davit_api::json;
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+
+use crate::plugin::Plugins;
+use crate::replica::peers;
+use crate::server::{self, Handler, Response};
+use crate::telemetry::metrics::{self, metrics};
+
+/// It answers from the start, before there are plugins to tell of.
+#[derive(Clone, Default)]
+pub struct Admin {
+    ready: Arc<AtomicBool>,
+    plugins: Arc<OnceLock<Arc<Plugins>>>,
+}
+
+impl Admin {
+    pub fn set_ready(&self, ready: bool) {
+        self.ready.store(ready, Ordering::Relaxed);
+    }
+
+    pub fn tell_of(&self, plugins: Arc<Plugins>) {
+        let _ = self.plugins.set(plugins);
+    }
+}
+
+impl Handler for Admin {
+    async fn handle(&self, request: Request<Incoming>, _peer: SocketAddr) -> Response {
+        match (request.uri().path(), self.plugins.get()) {
+            ("/healthz", _) => server::text(StatusCode::OK, "ok"),
+            ("/readyz", _) if self.ready.load(Ordering::Relaxed) => server::text(StatusCode::OK, "ok"),
+            ("/metrics", _) => server::reply(StatusCode::OK, metrics::CONTENT_TYPE, metrics().render()),
+            ("/serving", Some(plugins)) => server::reply(StatusCode::OK, "application/json", json::to_vec(&peers::own_report(plugins))),
+            ("/readyz" | "/serving", _) => server::text(StatusCode::SERVICE_UNAVAILABLE, "not ready"),
+            _ => server::text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"),
+        }
+    }
+}

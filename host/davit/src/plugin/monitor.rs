@@ -1,0 +1,69 @@
+//! What a plugin in Monitor mode would have done.
+
+use std::time::Instant;
+
+use davit_api::rate::Rate;
+use davit_api::status::MonitorSummary;
+use parking_lot::Mutex;
+
+use crate::telemetry::text;
+
+const RECENT: usize = 10;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Would {
+    Deny,
+    Patch,
+    Write,
+    Fail,
+}
+
+/// What has happened since it was last added to the Plugin's status.
+pub struct Monitor {
+    plugin: String,
+    unreported: Mutex<MonitorSummary>,
+    log_rate: Mutex<Rate>,
+}
+
+impl Monitor {
+    pub fn new(plugin: &str, log_lines_per_second: u32) -> Self {
+        let log_rate = Mutex::new(Rate::per_second(log_lines_per_second));
+        Self { plugin: plugin.to_owned(), unreported: Mutex::default(), log_rate }
+    }
+
+    /// `what` reads like "would deny CREATE of Pod a/b: the reason".
+    pub fn note(&self, hook: &str, would: Would, what: &str) {
+        if self.log_rate.lock().try_take(Instant::now()) {
+            tracing::info!(plugin = self.plugin, hook, "{what}");
+        }
+        let mut one = MonitorSummary { recent: vec![text::short(&format!("{hook}: {what}"), 300)], ..MonitorSummary::default() };
+        *match would {
+            Would::Deny => &mut one.denials,
+            Would::Patch => &mut one.patches,
+            Would::Write => &mut one.writes,
+            Would::Fail => &mut one.failures,
+        } = 1;
+        add(&mut self.unreported.lock(), one);
+    }
+
+    pub fn take(&self) -> Option<MonitorSummary> {
+        Some(std::mem::take(&mut *self.unreported.lock())).filter(|summary| !summary.recent.is_empty())
+    }
+
+    /// Returns what could not be reported.
+    pub fn put_back(&self, mut earlier: MonitorSummary) {
+        let mut unreported = self.unreported.lock();
+        add(&mut earlier, std::mem::take(&mut unreported));
+        *unreported = earlier;
+    }
+}
+
+pub fn add(total: &mut MonitorSummary, later: MonitorSummary) {
+    total.denials += later.denials;
+    total.patches += later.patches;
+    total.writes += later.writes;
+    total.failures += later.failures;
+    total.recent.retain(|line| !later.recent.contains(line));
+    total.recent.extend(later.recent);
+    total.recent.drain(..total.recent.len().saturating_sub(RECENT));
+}

@@ -1,0 +1,217 @@
+//! The plugins of this process, from files or from the cluster's Plugin objects.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use davit_api::status::Resolved;
+use davit_api::{Kind, Plugin, ReadError, strict};
+use davit_cluster::{Object, Scope};
+use parking_lot::RwLock;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::load::Problem;
+use super::monitor::Monitor;
+use super::supervisor::Supervisor;
+use super::{Serving, source};
+use crate::host::Host;
+use crate::telemetry::metrics::{PluginMetrics, metrics};
+
+/// How far this process is with the plugin's current spec.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Loading,
+    Current,
+    Failed(Problem),
+}
+
+#[derive(Clone)]
+pub struct State {
+    /// The document that `progress` is about.
+    pub plugin: Arc<Plugin>,
+    /// The current version, or the last good one.
+    pub serving: Option<Arc<Serving>>,
+    pub progress: Progress,
+    /// What the leader has resolved the module to, on its way into the status.
+    pub resolved: Option<Resolved>,
+}
+
+/// One plugin, for as long as its document exists.
+pub struct Slot {
+    pub name: String,
+    pub monitor: Arc<Monitor>,
+    pub metrics: Arc<PluginMetrics>,
+    /// Cancelled when the Plugin is deleted, and never by a shutdown.
+    pub removed: CancellationToken,
+    state: watch::Sender<State>,
+    document: watch::Sender<Arc<Plugin>>,
+    any_changed: watch::Sender<()>,
+}
+
+impl Slot {
+    pub fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    pub fn serving(&self) -> Option<Arc<Serving>> {
+        self.state.borrow().serving.clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
+    }
+
+    pub(super) fn publish(&self, state: State) {
+        self.state.send_replace(state);
+        self.any_changed.send_replace(());
+    }
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    File,
+    /// Only the leader resolves a tag.
+    Object { leading: watch::Receiver<bool> },
+}
+
+impl Origin {
+    pub(super) fn leading(&self) -> watch::Receiver<bool> {
+        match self {
+            Self::File => watch::channel(true).1,
+            Self::Object { leading } => leading.clone(),
+        }
+    }
+}
+
+pub struct Plugins {
+    pub host: Arc<Host>,
+    origin: Origin,
+    slots: RwLock<BTreeMap<String, Arc<Slot>>>,
+    changed: watch::Sender<()>,
+}
+
+pub fn plugin_kind() -> Kind {
+    Kind::new(davit_api::API_VERSION, davit_api::plugin::KIND)
+}
+
+impl Plugins {
+    fn new(host: Arc<Host>, origin: Origin) -> Arc<Self> {
+        Arc::new(Self { host, origin, slots: RwLock::default(), changed: watch::Sender::new(()) })
+    }
+
+    /// A file that cannot be read is reported, and is fatal only if that leaves no plugin.
+    pub fn from_files(host: Arc<Host>, paths: &[PathBuf]) -> anyhow::Result<Arc<Self>> {
+        let (plugins, mut errors) = (Self::new(host, Origin::File), Vec::new());
+        for read in paths.iter().map(|path| source::from_file(path)) {
+            for plugin in read.map_err(|error| errors.push(format!("{error:#}"))).unwrap_or_default() {
+                if plugins.get(&plugin.metadata.name).is_some() {
+                    bail!("two plugins are named {}; give each a Plugin document with a name of its own", plugin.metadata.name);
+                }
+                plugins.put(plugin);
+            }
+        }
+        if plugins.all().is_empty() {
+            bail!("{}", errors.join("\n"));
+        }
+        for error in errors {
+            tracing::error!("{error}");
+        }
+        Ok(plugins)
+    }
+
+    /// Follows the cluster's Plugin objects. When it returns, every one that exists has its slot.
+    pub async fn from_cluster(host: Arc<Host>, leading: watch::Receiver<bool>) -> anyhow::Result<Arc<Self>> {
+        let cache = host.cache.as_ref().context("with no cluster, give the plugins with --plugin")?;
+        let objects = cache.watch(&plugin_kind(), Scope::default());
+        if let Err(ReadError::NotServed(_)) = objects.settled().await {
+            tracing::warn!("the cluster has no Plugin resource; install Davit's chart, or give plugins with --plugin");
+        }
+        objects.ready().await;
+        let (sender, mut changes) = mpsc::unbounded_channel();
+        let subscription = objects.subscribe(move |old, new| {
+            let _ = sender.send(new.or(old).map(|object| object.name().to_owned()).unwrap_or_default());
+        });
+        let plugins = Self::new(host, Origin::Object { leading });
+        objects.all().iter().for_each(|object| plugins.sync(object.name(), Some(object)));
+        let following = plugins.clone();
+        tokio::spawn(async move {
+            let _subscription = subscription;
+            while let Some(name) = changes.recv().await {
+                following.sync(&name, objects.get(None, &name).as_deref());
+            }
+        });
+        Ok(plugins)
+    }
+
+    pub fn are_objects(&self) -> bool {
+        matches!(self.origin, Origin::Object { .. })
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Slot>> {
+        self.slots.read().get(name).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Slot>> {
+        self.slots.read().values().cloned().collect()
+    }
+
+    /// Changes when a plugin comes, goes, or publishes a new state.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Runs `work` on each present and future plugin. It should end when the slot's `removed` is cancelled.
+    pub async fn for_each<F: Future<Output = ()> + Send + 'static>(&self, mut work: impl FnMut(Arc<Slot>) -> F) {
+        let (mut changes, mut known) = (self.changes(), BTreeMap::<String, Arc<Slot>>::new());
+        loop {
+            known.retain(|_, slot| !slot.removed.is_cancelled());
+            for slot in self.all() {
+                if known.insert(slot.name.clone(), slot.clone()).is_none_or(|earlier| !Arc::ptr_eq(&earlier, &slot)) {
+                    tokio::spawn(work(slot));
+                }
+            }
+            if changes.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    fn sync(&self, name: &str, object: Option<&Object>) {
+        let object = object.filter(|object| !object.is_terminating());
+        let uid = object.map(|object| &*object.uid);
+        if self.get(name).is_some_and(|slot| slot.document.borrow().metadata.uid.as_deref() != uid) {
+            self.slots.write().remove(name).inspect(|slot| slot.removed.cancel());
+            tracing::info!(plugin = name, "removed");
+            self.changed.send_replace(());
+        }
+        match object.map(|object| strict::from_slice::<Plugin>(&object.json)) {
+            Some(Ok(plugin)) => self.put(plugin),
+            // Only a newer host's CRD lets through what this one cannot read, and what serves is better than nothing.
+            Some(Err(error)) => tracing::error!(plugin = name, "this host cannot read the Plugin, and leaves it as it was: {error}"),
+            None => {}
+        }
+    }
+
+    fn put(&self, plugin: Plugin) {
+        let (name, plugin) = (plugin.metadata.name.clone(), Arc::new(plugin));
+        if let Some(slot) = self.get(&name) {
+            slot.document.send_replace(plugin);
+            return;
+        }
+        let slot = Arc::new(Slot {
+            monitor: Arc::new(Monitor::new(&name, self.host.limits.log_lines_per_second)),
+            metrics: metrics().plugin(&name),
+            removed: CancellationToken::new(),
+            state: watch::Sender::new(State { plugin: plugin.clone(), serving: None, progress: Progress::Loading, resolved: None }),
+            document: watch::Sender::new(plugin),
+            any_changed: self.changed.clone(),
+            name: name.clone(),
+        });
+        let supervisor = Supervisor::run(self.host.clone(), slot.clone(), self.origin.clone(), slot.document.subscribe());
+        tokio::spawn(slot.removed.clone().run_until_cancelled_owned(supervisor));
+        self.slots.write().insert(name, slot);
+        self.changed.send_replace(());
+    }
+}

@@ -1,0 +1,40 @@
+//! The namespaces that a Plugin's `namespaceSelector` matches.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use davit_api::query::Filter;
+use davit_api::{Kind, Selector};
+use davit_cluster::cache::Subscription;
+use davit_cluster::{Cache, Object, Scope, Watch};
+use tokio::sync::Notify;
+
+pub struct Selection {
+    pub selector: Selector,
+    pub namespaces: Arc<Watch>,
+    changed: Arc<Notify>,
+    _subscription: Subscription,
+}
+
+impl Selection {
+    pub fn new(cache: &Cache, selector: &Selector) -> Self {
+        let (namespaces, changed) = (cache.watch(&Kind::new("v1", "Namespace"), Scope::default()), Arc::new(Notify::new()));
+        let (wanted, notify) = (selector.clone(), changed.clone());
+        let subscription = namespaces.subscribe(move |old, new| {
+            let matches = |namespace: Option<&Object>| namespace.is_some_and(|namespace| wanted.matches_object(&namespace.json));
+            if matches(old) != matches(new) {
+                notify.notify_one();
+            }
+        });
+        Self { selector: selector.clone(), namespaces, changed, _subscription: subscription }
+    }
+
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+}
+
+pub fn selected(namespaces: &Watch, selector: &Selector) -> Arc<BTreeSet<String>> {
+    let matching = namespaces.list(&Filter { selector: selector.clone(), ..Filter::default() });
+    Arc::new(matching.iter().map(|namespace| namespace.name().to_owned()).collect())
+}

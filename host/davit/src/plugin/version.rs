@@ -1,0 +1,166 @@
+//! Getting one version of a plugin ready: fetched, compiled, checked, configured, and with warm caches.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use davit_api::plugin::Spec;
+use davit_api::status::{self, Resolved};
+use davit_api::{Kind, Policy, ReadError, Target};
+use davit_artifact::{Fetched, Request};
+use davit_cluster::{Reader, View, Watch};
+use davit_sandbox::{Configured, Guest, Module};
+use tokio::sync::Notify;
+
+use super::load::{self, Problem};
+use super::scope;
+use crate::host::{Host, Role};
+
+/// Whether each process reads the module from its own disk, so that there is nothing to resolve for all.
+pub fn is_local(module: &str) -> bool {
+    module.starts_with("bundled:") || module.starts_with("file:")
+}
+
+/// What to load.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wanted {
+    pub spec: Spec,
+    /// The very bytes, where they have been fixed for every replica.
+    pub resolved: Option<Resolved>,
+    /// A last good version runs within whatever the spec now grants, even if that is less than it asks for.
+    pub is_last_good: bool,
+}
+
+impl Wanted {
+    fn check_grants(&self, manifest: &davit_api::Manifest) -> Result<(), Problem> {
+        if self.is_last_good { Ok(()) } else { load::check_grants(&self.spec, manifest) }
+    }
+
+    /// The version that the status records, under the current spec's grants and credentials.
+    pub fn last_good(spec: &Spec, good: &status::Serving) -> Self {
+        let status::Serving { resolved, settings, limits, .. } = good.clone();
+        let sha256 = spec.sha256.clone().filter(|_| spec.names(&resolved));
+        let spec = Spec { module: resolved.module.clone(), sha256, settings, limits, ..spec.clone() };
+        Self { resolved: Some(resolved).filter(|resolved| !is_local(&resolved.module)), spec, is_last_good: true }
+    }
+}
+
+pub struct Version {
+    pub guest: Guest,
+    pub record: status::Serving,
+    pub configuration: Configuration,
+    _warm: Vec<Arc<Watch>>,
+}
+
+/// The result of `configure`, and the signal that what it read has changed.
+pub struct Configuration {
+    pub configured: Configured,
+    pub outdated: Arc<Notify>,
+    _reads: Option<Arc<Reader>>,
+}
+
+/// What preparing a version needs of its plugin.
+#[derive(Clone)]
+pub struct Context {
+    pub host: Arc<Host>,
+    pub name: String,
+    pub view: Option<View>,
+    /// The Namespace watch, if the spec has a selector.
+    pub namespaces: Option<Arc<Watch>>,
+    /// The module that serves now, which new settings need not fetch again.
+    pub current: Option<(Resolved, Arc<Module>)>,
+}
+
+impl Context {
+    pub fn policy(&self, spec: &Spec, guest: &Guest) -> Policy {
+        let selected = self.namespaces.as_ref().map(|namespaces| scope::selected(namespaces, &spec.namespace_selector));
+        Policy { selected, ..load::policy(spec, guest.manifest(), Some(&self.host.namespace)) }
+    }
+
+    /// Finds out which bytes the spec's module stands for now.
+    pub async fn resolve(&self, spec: &Spec) -> Result<Resolved, Problem> {
+        Ok(self.fetch(spec, None).await?.0)
+    }
+
+    pub async fn prepare(&self, wanted: &Wanted) -> Result<Version, Problem> {
+        let spec = &wanted.spec;
+        let (resolved, module) = match &self.current {
+            Some((resolved, module)) if wanted.resolved.as_ref() == Some(resolved) => (resolved.clone(), module.clone()),
+            _ => {
+                let (resolved, fetched) = self.fetch(spec, wanted.resolved.as_ref()).await?;
+                // A module that will not be let in is not worth compiling.
+                let manifest = davit_sandbox::module::manifest(&fetched.bytes).map_err(davit_sandbox::LoadError::from)?;
+                wanted.check_grants(&manifest)?;
+                (resolved, self.host.engine.load(fetched.bytes).await?)
+            }
+        };
+        wanted.check_grants(&module.manifest)?;
+        let (version, settings, limits) = (module.manifest.version.clone(), spec.settings.clone(), spec.limits.clone());
+        let guest = load::guest(&self.name, spec, module, &self.host.limits)?;
+        if let Some(namespaces) = &self.namespaces {
+            namespaces.settled().await.map_err(|error| not_cached(namespaces.kind(), &error))?;
+        }
+        let policy = Arc::new(self.policy(spec, &guest));
+        let warm = self.warm(&guest, &policy).await?;
+        let configuration = self.configure(&guest, policy).await?;
+        Ok(Version { guest, record: status::Serving { resolved, version, settings, limits }, configuration, _warm: warm })
+    }
+
+    pub async fn configure(&self, guest: &Guest, policy: Arc<Policy>) -> Result<Configuration, Problem> {
+        let outdated = Arc::new(Notify::new());
+        let notify = outdated.clone();
+        let waker = Arc::new(move |_: Option<&Target>| notify.notify_one());
+        let reads = self.view.clone().map(|view| Arc::new(Reader::tracking(view, policy.clone(), waker)));
+        reads.iter().for_each(|reads| reads.finish());
+        let configured = load::configure(guest, policy, self.host.world(reads.clone())).await?;
+        Ok(Configuration { configured, outdated, _reads: reads })
+    }
+
+    /// A kind that is not served is waited for in the background, so that the plugin's other hooks work meanwhile.
+    async fn warm(&self, guest: &Guest, policy: &Policy) -> Result<Vec<Arc<Watch>>, Problem> {
+        let mut watches = Vec::new();
+        let Some(view) = self.view.as_ref().filter(|_| self.host.role == Role::Replica) else { return Ok(watches) };
+        for kind in &guest.manifest().cache {
+            watches.extend(view.watches_of(policy, kind, None).map_err(|error| not_cached(kind, &error))?);
+        }
+        for watch in &watches {
+            match watch.settled().await {
+                Ok(()) | Err(ReadError::NotServed(_)) => {}
+                Err(error) => return Err(not_cached(watch.kind(), &error)),
+            }
+        }
+        Ok(watches)
+    }
+
+    async fn fetch(&self, spec: &Spec, resolved: Option<&Resolved>) -> Result<(Resolved, Fetched), Problem> {
+        let reference = resolved.map_or(&spec.module, |resolved| &resolved.reference);
+        let mut request = Request::new(reference.parse().map_err(|error| Problem::new("InvalidReference", error))?);
+        request.sha256 = resolved.map(|resolved| resolved.sha256.as_str()).or(spec.pin()).map(str::to_owned);
+        request.ca_bundle = spec.ca_bundle.clone().map(String::into_bytes);
+        let mut unreadable = None;
+        for secret in &spec.pull_secrets {
+            match self.pull_secret(&secret.name).await {
+                Ok(config) => request.pull_secrets.push(config),
+                Err(problem) => unreadable = Some(problem),
+            }
+        }
+        // A module in the cache needs no credentials, so a missing Secret is the cause only if the fetch fails.
+        let fetched = self.host.fetcher.fetch(&request).await.map_err(|error| unreadable.unwrap_or_else(|| error.into()))?;
+        let (module, reference, sha256) = (spec.module.clone(), fetched.resolved.to_string(), fetched.sha256.clone());
+        Ok((Resolved { module, reference, sha256 }, fetched))
+    }
+
+    async fn pull_secret(&self, name: &str) -> Result<Vec<u8>, Problem> {
+        let target = Target::new(&Kind::new("v1", "Secret"), Some(&self.host.namespace), name);
+        let problem = |cause: &dyn std::fmt::Display| Problem::new("PullSecretUnusable", format!("{target}: {cause}")).transient(true);
+        davit_api::object::validate_name(name).map_err(|error| problem(&error))?;
+        let cluster = self.host.cache.as_ref().ok_or_else(|| problem(&"there is no cluster to read it from"))?.cluster();
+        let secret = cluster.get(&target).await.map_err(|error| problem(&error))?.ok_or_else(|| problem(&"it does not exist"))?;
+        let config = secret.value()["data"][".dockerconfigjson"].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+        config.ok_or_else(|| problem(&"it has no .dockerconfigjson; make it with `kubectl create secret docker-registry`"))
+    }
+}
+
+fn not_cached(kind: &Kind, error: &ReadError) -> Problem {
+    Problem::new("WatchFailed", format!("cannot watch {kind}: {error}")).transient(true)
+}

@@ -1,0 +1,85 @@
+//! Where a reconciler's keys come from: the objects that it is for, and the children that record theirs.
+
+use std::sync::Arc;
+
+use davit_api::fields::Path;
+use davit_api::hooks::Source;
+use davit_api::marks::{self, Ownership};
+use davit_api::{Key, Kind};
+use davit_cluster::cache::Subscription;
+use davit_cluster::{Object, Watch};
+
+use super::Controller;
+use super::queue::Cause;
+
+impl Controller {
+    pub(super) fn watches(&self, kind: &Kind, namespace: Option<&str>) -> Vec<Arc<Watch>> {
+        self.applier.view.watches_of(&self.applier.policy, kind, namespace).unwrap_or_else(|error| {
+            tracing::error!(plugin = self.serving.name(), "cannot watch {kind}: {error}");
+            Vec::new()
+        })
+    }
+
+    /// Returns once every watch has been listed or has failed, so that no key is called on half of its objects.
+    pub(super) async fn subscribe(&self) -> Vec<(Arc<Watch>, Subscription)> {
+        let mut subscriptions = Vec::new();
+        for source in &self.hook.sources {
+            let subscribe = |watch: Arc<Watch>| (watch.clone(), watch.subscribe(self.source_listener(source)));
+            subscriptions.extend(self.watches(&source.kind(), None).into_iter().map(subscribe));
+        }
+        for kind in &self.hook.owns {
+            let subscribe = |watch: Arc<Watch>| (watch.clone(), watch.subscribe(self.child_listener(kind)));
+            subscriptions.extend(self.watches(kind, None).into_iter().map(subscribe));
+        }
+        for (watch, _) in &subscriptions {
+            let _ = watch.settled().await;
+        }
+        subscriptions
+    }
+
+    /// Any other change to a key's objects wakes it only if it read that.
+    fn source_listener(&self, source: &Source) -> impl Fn(Option<&Object>, Option<&Object>) + Send + use<> {
+        let (source, kind, filter) = (source.clone(), source.kind(), source.filter());
+        let (queue, policy) = (self.queue.clone(), self.applier.policy.clone());
+        let finalizer = marks::finalizer(self.serving.name(), &self.hook.name);
+        move |old, new| {
+            let Some(object) = new.or(old) else { return };
+            let cause = || Cause::Changed(object.target(&kind));
+            let is_in_scope = policy.may_reconcile(&kind, object.namespace(), object.name());
+            let [before, after] = [old, new].map(|object| {
+                let matching = object.filter(|object| is_in_scope && filter.matches(object.namespace(), &object.json));
+                let mut keys = matching.map(|object| source.keys(object.namespace(), object.name(), &object.json)).unwrap_or_default();
+                keys.sort();
+                keys.dedup();
+                keys
+            });
+            after.iter().filter(|key| !before.contains(key)).for_each(|key| queue.count_objects(key, 1, cause));
+            before.iter().filter(|key| !after.contains(key)).for_each(|key| queue.count_objects(key, -1, cause));
+
+            let life = |object: &Object| (object.uid.clone(), object.is_terminating(), object.finalizers().contains(&finalizer));
+            if let (None, Some(now @ (_, terminating, held))) = (&source.key, &new.map(life))
+                && (!after.is_empty() || (*terminating && *held))
+                && old.map(life).as_ref() != Some(now)
+            {
+                queue.wake(&Key::from(object.target(&kind)), cause);
+            }
+        }
+    }
+
+    fn child_listener(&self, kind: &Kind) -> impl Fn(Option<&Object>, Option<&Object>) + Send + use<> {
+        let (kind, queue, annotation) = (kind.clone(), self.queue.clone(), Path::annotation(marks::OWNERSHIP));
+        let (plugin, hook) = (self.serving.name().to_owned(), self.hook.name.clone());
+        move |old, new| {
+            let marked = [old, new].into_iter().flatten().filter(|child| !annotation.values(&child.json).is_empty());
+            for child in marked {
+                if old.zip(new).is_some_and(|(old, new)| !kind.is_secret() && !old.differs_beyond_status(new)) {
+                    return;
+                }
+                let target = child.target(&kind);
+                if let Some(ownership) = Ownership::of(&target, &child.json).filter(|mark| mark.plugin == plugin && mark.reconciler == hook) {
+                    queue.wake(&ownership.key, || Cause::Changed(target));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! What one of several replicas does besides running guests: it asks its peers what they serve, decides when it is
+//! ready, and while it leads keeps the webhooks and each Plugin's status current.
+
+pub mod leader;
+pub mod peers;
+pub mod readiness;
+pub mod removal;
+pub mod status;
+
+use davit_cluster::lease::Leadership;
+use tokio::sync::watch;
+
+/// The right to reconcile and register: a Lease's, or a local run's for good.
+#[derive(Clone)]
+pub enum Lead {
+    Always(watch::Sender<bool>),
+    Elected(Leadership),
+}
+
+impl Lead {
+    pub fn always() -> Self {
+        Self::Always(watch::Sender::new(true))
+    }
+
+    /// Ask before each write.
+    pub fn holds(&self) -> bool {
+        match self {
+            Self::Always(_) => true,
+            Self::Elected(leadership) => leadership.holds(),
+        }
+    }
+
+    pub fn watch(&self) -> watch::Receiver<bool> {
+        match self {
+            Self::Always(constant) => constant.subscribe(),
+            Self::Elected(leadership) => leadership.watch(),
+        }
+    }
+}

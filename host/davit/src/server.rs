@@ -1,0 +1,110 @@
+//! The HTTP server behind both the admission port and the admin port.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::{Request, StatusCode};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::tls::Tls;
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+/// Longer than the API server keeps an idle connection, so that it is never the host that closes one under a request.
+const IDLE: Duration = Duration::from_mins(3);
+const DRAIN: Duration = Duration::from_secs(15);
+
+pub type Response = http::Response<Full<Bytes>>;
+
+/// Answers a request from a peer.
+pub trait Handler: Clone + Send + Sync + 'static {
+    fn handle(&self, request: Request<Incoming>, peer: SocketAddr) -> impl Future<Output = Response> + Send;
+}
+
+pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static(content_type));
+    response
+}
+
+pub fn text(status: StatusCode, message: impl std::fmt::Display) -> Response {
+    reply(status, "text/plain; charset=utf-8", format!("{message}\n"))
+}
+
+/// `:PORT` is every address, and an IPv6 one may come without brackets.
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    let parsed = text.rsplit_once(':').and_then(|(host, port)| {
+        let host = match host.trim_matches(['[', ']']) {
+            "" => "0.0.0.0",
+            "localhost" => "127.0.0.1",
+            other => other,
+        };
+        Some(SocketAddr::new(host.parse().ok()?, port.parse().ok()?))
+    });
+    parsed.ok_or_else(|| "write it like 127.0.0.1:8443".to_owned())
+}
+
+pub async fn bind(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
+}
+
+/// Serves until `stop`, and then until the requests under way have their answers.
+pub async fn serve(listener: TcpListener, tls: Option<Tls>, handler: impl Handler, stop: CancellationToken) {
+    let connections = GracefulShutdown::new();
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        let (stream, peer) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        let _ = stream.set_nodelay(true);
+        let (acceptor, handler, watcher) = (tls.as_ref().map(Tls::acceptor), handler.clone(), connections.watcher());
+        tokio::spawn(async move {
+            let Some(acceptor) = acceptor else { return converse(stream, peer, handler, watcher).await };
+            match tokio::time::timeout(HANDSHAKE, acceptor.accept(stream)).await {
+                Ok(Ok(stream)) => converse(stream, peer, handler, watcher).await,
+                Ok(Err(error)) => tracing::debug!(%peer, "the TLS handshake failed: {error}"),
+                Err(_) => {}
+            }
+        });
+    }
+    drop(listener);
+    let _ = tokio::time::timeout(DRAIN, connections.shutdown()).await;
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, peer: SocketAddr, handler: impl Handler, watcher: Watcher) {
+    let service = hyper::service::service_fn(move |request| {
+        let handler = handler.clone();
+        async move { Ok::<_, Infallible>(handler.handle(request, peer).await) }
+    });
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+    if let Err(error) = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await {
+        tracing::debug!(%peer, "a connection ended: {error}");
+    }
+}
+
+/// Ends at SIGINT or SIGTERM. The handlers are installed when this is called, not when it is awaited.
+pub fn shutdown_signal() -> anyhow::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
