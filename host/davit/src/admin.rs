@@ -36,7 +36,9 @@ impl Handler for Admin {
             ("/healthz", _) => server::text(StatusCode::OK, "ok"),
             ("/readyz", _) if self.ready.load(Ordering::Relaxed) => server::text(StatusCode::OK, "ok"),
             ("/metrics", _) => server::reply(StatusCode::OK, metrics::CONTENT_TYPE, metrics().render()),
-            ("/serving", Some(plugins)) => server::reply(StatusCode::OK, "application/json", json::to_vec(&peers::own_report(plugins))),
+            ("/serving", Some(plugins)) => {
+                server::reply(StatusCode::OK, "application/json", json::to_vec(&peers::own_report(plugins)))
+            }
             ("/readyz" | "/serving", _) => server::text(StatusCode::SERVICE_UNAVAILABLE, "not ready"),
             _ => server::text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"),
         }

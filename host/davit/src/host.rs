@@ -59,7 +59,11 @@ pub struct Host {
 impl Host {
     pub fn new(args: &HostArgs, cluster: Option<Cluster>, role: Role) -> anyhow::Result<Arc<Self>> {
         let fetcher = args.fetch.fetcher()?;
-        let http = http::Client::new(args.http.clone(), fetcher.config().ca_bundles.clone(), cluster.as_ref().map(Cluster::client));
+        let http = http::Client::new(
+            args.http.clone(),
+            fetcher.config().ca_bundles.clone(),
+            cluster.as_ref().map(Cluster::client),
+        );
         let cache = cluster.map(Cache::new);
         if let Some(cache) = cache.clone() {
             metrics().measure_cache(move || cache.watches().iter().map(|watch| cache_size(watch)).collect());
@@ -120,7 +124,12 @@ impl World for Online {
         self.cluster().kinds().await
     }
 
-    async fn http(&self, request: &davit_api::http::Request, body: Bytes, policy: &Policy) -> Result<davit_api::http::Response, ReadError> {
+    async fn http(
+        &self,
+        request: &davit_api::http::Request,
+        body: Bytes,
+        policy: &Policy,
+    ) -> Result<davit_api::http::Response, ReadError> {
         self.http.send(request, body, policy).await
     }
 }

@@ -3,14 +3,15 @@
 //! `plugin` turns a Plugin document into a running guest. `admission`, `reconcile` and `agent` feed it calls and act
 //! on its answers, and `commands` holds one module for each subcommand.
 
-#![allow(dead_code, reason = "the commands that use these parts are still landing")]
-
+mod admin;
+mod admission;
 mod cases;
 mod changes;
 mod cli;
 mod commands;
 mod fetch;
 mod files;
+mod host;
 mod http;
 mod inspect;
 mod local;
@@ -18,8 +19,11 @@ mod observe;
 mod offline;
 mod plugin;
 mod project;
+mod reconcile;
 mod recording;
+mod replica;
 mod sandbox;
+mod server;
 mod telemetry;
 mod tls;
 mod transcript;

@@ -55,7 +55,9 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub async fn bind(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
 }
 
 /// Serves until `stop`, and then until the requests under way have their answers.
@@ -85,7 +87,12 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, handler: impl Handle
     let _ = tokio::time::timeout(DRAIN, connections.shutdown()).await;
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, peer: SocketAddr, handler: impl Handler, watcher: Watcher) {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    peer: SocketAddr,
+    handler: impl Handler,
+    watcher: Watcher,
+) {
     let service = hyper::service::service_fn(move |request| {
         let handler = handler.clone();
         async move { Ok::<_, Infallible>(handler.handle(request, peer).await) }

@@ -144,9 +144,9 @@ impl Run<'_> {
                 destroys: false,
             };
             if must_exist {
-                self.send_unless_gone(&mut found, uid, step).await?
+                self.send_unless_gone(&mut found, uid, step).await?;
             } else {
-                self.send(&mut found, step).await?
+                self.send(&mut found, step).await?;
             }
             self.remember(&found, object, identity);
         }

@@ -16,9 +16,16 @@ use crate::plugin::serving::Occasion;
 use crate::telemetry::text;
 
 /// None if the plugin has no such hook.
-pub async fn verdict(host: &Host, serving: &Serving, hook: &str, review: &Arc<Review>, trace_parent: Option<&str>) -> Option<Verdict> {
+pub async fn verdict(
+    host: &Host,
+    serving: &Serving,
+    hook: &str,
+    review: &Arc<Review>,
+    trace_parent: Option<&str>,
+) -> Option<Verdict> {
     let mut versions = std::iter::once(&serving.guest).chain(&serving.retired);
-    let found = versions.find_map(|guest| Some((guest, guest.hooks().admission.iter().find(|declared| declared.name == hook)?)));
+    let found = versions
+        .find_map(|guest| Some((guest, guest.hooks().admission.iter().find(|declared| declared.name == hook)?)));
     let Some((guest, hook)) = found else {
         let is_disabled = serving.guest.manifest().hooks.admission.iter().any(|declared| declared.name == hook);
         return is_disabled.then(Verdict::default);
@@ -66,7 +73,11 @@ async fn policy_for(serving: &Serving, review: &Review) -> Result<Arc<Policy>, S
     if selected.contains(namespace) || !davit_api::object::is_dns_label(namespace) {
         return Ok(serving.policy.clone());
     }
-    let live = view.cluster().get(&Target::new(&Kind::new("v1", "Namespace"), None, namespace)).await.map_err(|error| error.to_string())?;
+    let live = view
+        .cluster()
+        .get(&Target::new(&Kind::new("v1", "Namespace"), None, namespace))
+        .await
+        .map_err(|error| error.to_string())?;
     let object = match live {
         Some(live) => Some(live.json),
         None => review.object.clone().filter(|_| is_namespace),

@@ -38,7 +38,8 @@ impl Admission {
     async fn answer(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let route = head.uri.path().strip_prefix("/admit/").and_then(|rest| rest.split_once('/'));
-        let (plugin, hook) = route.ok_or_else(|| (StatusCode::NOT_FOUND, "a hook is served at /admit/PLUGIN/HOOK".to_owned()))?;
+        let (plugin, hook) =
+            route.ok_or_else(|| (StatusCode::NOT_FOUND, "a hook is served at /admit/PLUGIN/HOOK".to_owned()))?;
         if head.method != Method::POST {
             return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".to_owned()));
         }
@@ -47,12 +48,19 @@ impl Admission {
         let trace_parent = head.headers.get("traceparent").and_then(|value| value.to_str().ok());
         let verdict = match &serving {
             Some(Some(serving)) => decide::verdict(&self.plugins.host, serving, hook, &review, trace_parent).await,
-            Some(None) => return Err((StatusCode::SERVICE_UNAVAILABLE, format!("the plugin {plugin} has not started; see its status"))),
+            Some(None) => {
+                return Err((
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    format!("the plugin {plugin} has not started; see its status"),
+                ));
+            }
             None => None,
         };
         // The API server goes on calling a hook for a moment after it was dropped, or its Plugin deleted.
         let verdict = verdict.or_else(|| self.plugins.are_objects().then(Verdict::default));
-        let verdict = verdict.ok_or_else(|| (StatusCode::NOT_FOUND, format!("no plugin {plugin:.80} with an admission hook {hook:.80} is running")))?;
+        let verdict = verdict.ok_or_else(|| {
+            (StatusCode::NOT_FOUND, format!("no plugin {plugin:.80} with an admission hook {hook:.80} is running"))
+        })?;
         Ok(server::reply(StatusCode::OK, "application/json", encode(&review, &verdict)))
     }
 
@@ -62,7 +70,10 @@ impl Admission {
             Ok(Ok(body)) => Review::parse(body.to_bytes()).map_err(|error| (StatusCode::BAD_REQUEST, error)),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
                 let limit = quantity::show_bytes(self.max_review_size);
-                Err((StatusCode::PAYLOAD_TOO_LARGE, format!("the review is larger than {limit}; see --max-review-size")))
+                Err((
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    format!("the review is larger than {limit}; see --max-review-size"),
+                ))
             }
             Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the review: {error}"))),
             Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned())),

@@ -64,13 +64,21 @@ impl Registrar {
     }
 
     /// Registers what can be, and names the plugins for which something is left.
-    pub async fn sync(&mut self, plugins: &BTreeMap<String, State>, peers: &Peers, ca_pem: &str) -> BTreeMap<String, Unregistered> {
+    pub async fn sync(
+        &mut self,
+        plugins: &BTreeMap<String, State>,
+        peers: &Peers,
+        ca_pem: &str,
+    ) -> BTreeMap<String, Unregistered> {
         let (ca_bundle, mut left) = (BASE64_STANDARD.encode(ca_pem), BTreeMap::new());
         for mutating in [false, true] {
             let watch = self.watches[usize::from(mutating)].clone();
             let usable = watch.settled().await.map_err(ApiError::from);
-            let registered: Entries = watch.all().iter().flat_map(|configuration| entries_of(Some(configuration))).collect();
-            let ours = |plugin: &&String| matches!(self.address, Address::Service { .. }) || self.made.contains(&(mutating, (*plugin).clone()));
+            let registered: Entries =
+                watch.all().iter().flat_map(|configuration| entries_of(Some(configuration))).collect();
+            let ours = |plugin: &&String| {
+                matches!(self.address, Address::Service { .. }) || self.made.contains(&(mutating, (*plugin).clone()))
+            };
             let names: BTreeSet<String> = plugins.keys().chain(registered.keys().filter(ours)).cloned().collect();
             for name in names {
                 let now = registered.get(&name).map_or(&[][..], Vec::as_slice);
@@ -92,7 +100,14 @@ impl Registrar {
     }
 
     /// A plugin's entries, and whether newer ones are held back. Those that this replica cannot vouch for stay.
-    fn wanted(&self, state: Option<&State>, mutating: bool, now: &[Value], peers: &Peers, ca_bundle: &str) -> (Vec<Value>, bool) {
+    fn wanted(
+        &self,
+        state: Option<&State>,
+        mutating: bool,
+        now: &[Value],
+        peers: &Peers,
+        ca_bundle: &str,
+    ) -> (Vec<Value>, bool) {
         let Some(state) = state else { return (Vec::new(), false) };
         if let Some(serving) = &state.serving {
             let rendered = self.render(serving, mutating, ca_bundle);
@@ -116,7 +131,8 @@ impl Registrar {
     }
 
     fn render(&self, serving: &Serving, mutating: bool, ca_bundle: &str) -> Vec<Value> {
-        let hooks = serving.guest.hooks().admission.iter().filter(|hook| hook.mutating == mutating && !hook.rules.is_empty());
+        let hooks =
+            serving.guest.hooks().admission.iter().filter(|hook| hook.mutating == mutating && !hook.rules.is_empty());
         let entry = |hook| Entry {
             plugin: serving.name(),
             hook,
@@ -131,7 +147,9 @@ impl Registrar {
     /// Whether a later local run of the same plugin has registered itself. The later one wins.
     fn is_taken_over(&self, mutating: bool, plugin: &str, now: &[Value]) -> bool {
         let Address::Url(url) = &self.address else { return false };
-        let is_others = |entry: &Value| entry["clientConfig"]["url"].as_str().is_some_and(|other| !other.starts_with(&format!("{url}/admit/")));
+        let is_others = |entry: &Value| {
+            entry["clientConfig"]["url"].as_str().is_some_and(|other| !other.starts_with(&format!("{url}/admit/")))
+        };
         self.made.contains(&(mutating, plugin.to_owned())) && now.iter().any(is_others)
     }
 
@@ -165,13 +183,27 @@ impl Registrar {
         }
         let webhooks = Some(all.into_values().flatten().collect::<Vec<_>>()).filter(|webhooks| !webhooks.is_empty());
         let request = match current {
-            None if is_shared => return Err(ApiError::new(404, format!("{target} does not exist; the chart declares it, so install that again"))),
-            None => {
-                let metadata = json!({"name": target.name, "labels": {marks::LOCAL_RUN: "true", marks::PLUGIN: plugin}});
-                Request::apply(&path, &json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "webhooks": webhooks}))
+            None if is_shared => {
+                return Err(ApiError::new(
+                    404,
+                    format!("{target} does not exist; the chart declares it, so install that again"),
+                ));
             }
-            Some(current) if webhooks.is_none() && !is_shared => Request::delete(&path, &json!({"preconditions": {"uid": current.uid}})),
-            Some(current) => Request::merge(&path, &json!({"metadata": {"resourceVersion": current.version.to_string()}, "webhooks": webhooks})),
+            None => {
+                let metadata =
+                    json!({"name": target.name, "labels": {marks::LOCAL_RUN: "true", marks::PLUGIN: plugin}});
+                Request::apply(
+                    &path,
+                    &json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "webhooks": webhooks}),
+                )
+            }
+            Some(current) if webhooks.is_none() && !is_shared => {
+                Request::delete(&path, &json!({"preconditions": {"uid": current.uid}}))
+            }
+            Some(current) => Request::merge(
+                &path,
+                &json!({"metadata": {"resourceVersion": current.version.to_string()}, "webhooks": webhooks}),
+            ),
         };
         cluster.send(request.with("fieldManager", "davit")).await.map(drop)
     }
@@ -186,8 +218,13 @@ impl Registrar {
         for (mutating, plugin) in self.made.clone().into_iter().filter(|_| matches!(self.address, Address::Url(_))) {
             let target = Target::new(&webhooks::kind(mutating), None, &local_name(&plugin));
             let removal = async {
-                let now = entries_of(self.cache.cluster().get(&target).await?.as_ref()).remove(&plugin).unwrap_or_default();
-                if self.is_taken_over(mutating, &plugin, &now) { Ok(()) } else { self.replace(mutating, &plugin, Vec::new()).await }
+                let now =
+                    entries_of(self.cache.cluster().get(&target).await?.as_ref()).remove(&plugin).unwrap_or_default();
+                if self.is_taken_over(mutating, &plugin, &now) {
+                    Ok(())
+                } else {
+                    self.replace(mutating, &plugin, Vec::new()).await
+                }
             };
             if let Err(error) = removal.await {
                 tracing::error!("cannot remove {target}: {error}; `davit uninstall` removes it");

@@ -11,12 +11,14 @@ mod pull;
 mod push;
 mod reference;
 mod replay;
+mod run;
 mod test;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Run(Box<run::Args>),
     New(new::Args),
     Build(build::Args),
     Eval(eval::Args),
@@ -37,6 +39,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(*args).await,
             Self::New(args) => new::run(&args),
             Self::Build(args) => build::run(args),
             Self::Eval(args) => eval::run(args).await,

@@ -60,7 +60,8 @@ pub struct Args {
 }
 
 fn webhook_url(text: &str) -> Result<Url, &'static str> {
-    let is_usable = |url: &Url| url.scheme() == "https" && url.has_host() && url.query().is_none() && url.fragment().is_none();
+    let is_usable =
+        |url: &Url| url.scheme() == "https" && url.has_host() && url.query().is_none() && url.fragment().is_none();
     text.parse().ok().filter(is_usable).ok_or("write it like https://127.0.0.1:8443")
 }
 
@@ -104,7 +105,8 @@ impl Args {
     }
 
     fn local_names(&self) -> Vec<String> {
-        let public = self.webhook_url.as_ref().and_then(Url::host_str).map(|host| host.trim_matches(['[', ']']).to_owned());
+        let public =
+            self.webhook_url.as_ref().and_then(Url::host_str).map(|host| host.trim_matches(['[', ']']).to_owned());
         public.into_iter().chain(["localhost".to_owned(), self.listen.ip().to_string()]).collect()
     }
 }
@@ -115,16 +117,19 @@ impl Running {
         let (address, namespace) = (args.address()?, &args.host.namespace);
         let host = Host::new(&args.host, cluster.clone(), Role::Replica)?;
         let (place, directory) = match (&address, &host.cache) {
-            (Some(Address::Service { .. }), Some(cache)) => {
-                (Place::Cluster { client: cache.cluster().client(), namespace: namespace.clone() }, Directory::in_cluster(cache, namespace)?)
-            }
+            (Some(Address::Service { .. }), Some(cache)) => (
+                Place::Cluster { client: cache.cluster().client(), namespace: namespace.clone() },
+                Directory::in_cluster(cache, namespace)?,
+            ),
             _ => (Place::Local { names: args.local_names() }, Directory::default()),
         };
         let tls = Tls::start(&args.tls, place).await?;
         let (lead, plugins) = match cluster.as_ref().filter(|_| args.host.plugins.is_empty()) {
             Some(cluster) => {
                 let replica = std::env::var("POD_NAME").unwrap_or_else(|_| "local".to_owned());
-                let lead = Lead::Elected(self.election.insert(Election::start(cluster.client(), namespace, "davit", &replica)).leadership());
+                let lead = Lead::Elected(
+                    self.election.insert(Election::start(cluster.client(), namespace, "davit", &replica)).leadership(),
+                );
                 let plugins = Plugins::from_cluster(host.clone(), lead.watch()).await?;
                 tokio::spawn(status::report_monitoring(plugins.clone(), cluster.clone()));
                 (lead, plugins)
@@ -132,7 +137,8 @@ impl Running {
             None => (Lead::always(), Plugins::from_files(host.clone(), &args.host.plugins)?),
         };
         self.admin.tell_of(plugins.clone());
-        let (listening, admission) = (listener.local_addr()?, Admission { plugins: plugins.clone(), max_review_size: args.max_review_size });
+        let (listening, admission) =
+            (listener.local_addr()?, Admission { plugins: plugins.clone(), max_review_size: args.max_review_size });
         self.servers.spawn(server::serve(listener, Some(tls.clone()), admission, self.stop_serving.clone()));
 
         let (rounds, poke) = (watch::Sender::new(0), Arc::new(Notify::new()));
@@ -159,9 +165,15 @@ impl Running {
             poke.notify_one();
             ended.changed().await?;
         }
-        let has_hooks = plugins.all().iter().filter_map(|slot| slot.serving()).any(|serving| !serving.guest.hooks().admission.is_empty());
+        let has_hooks = plugins
+            .all()
+            .iter()
+            .filter_map(|slot| slot.serving())
+            .any(|serving| !serving.guest.hooks().admission.is_empty());
         if has_hooks && address.is_none() && cluster.is_some() {
-            tracing::warn!("admission hooks are served but not registered; give --webhook-url https://{listening} to register them");
+            tracing::warn!(
+                "admission hooks are served but not registered; give --webhook-url https://{listening} to register them"
+            );
         }
         self.admin.set_ready(true);
         tracing::info!(listen = %listening, admin = %args.admin, "ready");
@@ -172,7 +184,8 @@ impl Running {
         let (writers, stop) = (self.writers.clone(), self.stop_writing.clone());
         tokio::spawn(async move {
             let look_after = |slot: Arc<crate::plugin::Slot>| {
-                let (plugins, reconciling) = (plugins.clone(), reconcile::run(plugins.host.clone(), slot.clone(), lead.clone(), stop.clone()));
+                let (plugins, reconciling) =
+                    (plugins.clone(), reconcile::run(plugins.host.clone(), slot.clone(), lead.clone(), stop.clone()));
                 writers.track_future(async move {
                     reconciling.await;
                     if slot.removed.is_cancelled() {

@@ -22,7 +22,13 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(reason: &'static str, message: impl std::fmt::Display) -> Self {
-        Self { reason, message: message.to_string(), transient: false, external: false, missing_permissions: Vec::new() }
+        Self {
+            reason,
+            message: message.to_string(),
+            transient: false,
+            external: false,
+            missing_permissions: Vec::new(),
+        }
     }
 
     pub fn transient(self, transient: bool) -> Self {

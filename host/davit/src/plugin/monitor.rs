@@ -36,7 +36,8 @@ impl Monitor {
         if self.log_rate.lock().try_take(Instant::now()) {
             tracing::info!(plugin = self.plugin, hook, "{what}");
         }
-        let mut one = MonitorSummary { recent: vec![text::short(&format!("{hook}: {what}"), 300)], ..MonitorSummary::default() };
+        let mut one =
+            MonitorSummary { recent: vec![text::short(&format!("{hook}: {what}"), 300)], ..MonitorSummary::default() };
         *match would {
             Would::Deny => &mut one.denials,
             Would::Patch => &mut one.patches,

@@ -73,7 +73,9 @@ impl Slot {
 pub enum Origin {
     File,
     /// Only the leader resolves a tag.
-    Object { leading: watch::Receiver<bool> },
+    Object {
+        leading: watch::Receiver<bool>,
+    },
 }
 
 impl Origin {
@@ -107,7 +109,10 @@ impl Plugins {
         for read in paths.iter().map(|path| source::from_file(path)) {
             for plugin in read.map_err(|error| errors.push(format!("{error:#}"))).unwrap_or_default() {
                 if plugins.get(&plugin.metadata.name).is_some() {
-                    bail!("two plugins are named {}; give each a Plugin document with a name of its own", plugin.metadata.name);
+                    bail!(
+                        "two plugins are named {}; give each a Plugin document with a name of its own",
+                        plugin.metadata.name
+                    );
                 }
                 plugins.put(plugin);
             }
@@ -189,7 +194,9 @@ impl Plugins {
         match object.map(|object| strict::from_slice::<Plugin>(&object.json)) {
             Some(Ok(plugin)) => self.put(plugin),
             // Only a newer host's CRD lets through what this one cannot read, and what serves is better than nothing.
-            Some(Err(error)) => tracing::error!(plugin = name, "this host cannot read the Plugin, and leaves it as it was: {error}"),
+            Some(Err(error)) => {
+                tracing::error!(plugin = name, "this host cannot read the Plugin, and leaves it as it was: {error}");
+            }
             None => {}
         }
     }
@@ -204,12 +211,18 @@ impl Plugins {
             monitor: Arc::new(Monitor::new(&name, self.host.limits.log_lines_per_second)),
             metrics: metrics().plugin(&name),
             removed: CancellationToken::new(),
-            state: watch::Sender::new(State { plugin: plugin.clone(), serving: None, progress: Progress::Loading, resolved: None }),
+            state: watch::Sender::new(State {
+                plugin: plugin.clone(),
+                serving: None,
+                progress: Progress::Loading,
+                resolved: None,
+            }),
             document: watch::Sender::new(plugin),
             any_changed: self.changed.clone(),
             name: name.clone(),
         });
-        let supervisor = Supervisor::run(self.host.clone(), slot.clone(), self.origin.clone(), slot.document.subscribe());
+        let supervisor =
+            Supervisor::run(self.host.clone(), slot.clone(), self.origin.clone(), slot.document.subscribe());
         tokio::spawn(slot.removed.clone().run_until_cancelled_owned(supervisor));
         self.slots.write().insert(name, slot);
         self.changed.send_replace(());

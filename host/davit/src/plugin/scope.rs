@@ -18,10 +18,12 @@ pub struct Selection {
 
 impl Selection {
     pub fn new(cache: &Cache, selector: &Selector) -> Self {
-        let (namespaces, changed) = (cache.watch(&Kind::new("v1", "Namespace"), Scope::default()), Arc::new(Notify::new()));
+        let (namespaces, changed) =
+            (cache.watch(&Kind::new("v1", "Namespace"), Scope::default()), Arc::new(Notify::new()));
         let (wanted, notify) = (selector.clone(), changed.clone());
         let subscription = namespaces.subscribe(move |old, new| {
-            let matches = |namespace: Option<&Object>| namespace.is_some_and(|namespace| wanted.matches_object(&namespace.json));
+            let matches =
+                |namespace: Option<&Object>| namespace.is_some_and(|namespace| wanted.matches_object(&namespace.json));
             if matches(old) != matches(new) {
                 notify.notify_one();
             }

@@ -88,7 +88,10 @@ impl Serving {
         };
         let mut kept = self.metrics.guest.lock();
         samples.iter().filter(|sample| !sample.gauge).for_each(|sample| kept.add_counter(series(sample), sample.value));
-        kept.set_gauges(&owner, samples.iter().filter(|sample| sample.gauge).map(|sample| (series(sample), sample.value)));
+        kept.set_gauges(
+            &owner,
+            samples.iter().filter(|sample| sample.gauge).map(|sample| (series(sample), sample.value)),
+        );
     }
 
     /// Takes a key's shares out of the plugin's gauges.

@@ -107,7 +107,11 @@ impl Supervisor {
         let mut sweep = Instant::now() + SWEEP;
         loop {
             this.publish();
-            let outdated = this.current.as_ref().filter(|_| this.reconfiguring.0.is_none()).map(|current| current.configuration.outdated.clone());
+            let outdated = this
+                .current
+                .as_ref()
+                .filter(|_| this.reconfiguring.0.is_none())
+                .map(|current| current.configuration.outdated.clone());
             tokio::select! {
                 Ok(()) = documents.changed() => {
                     let earlier = std::mem::replace(&mut this.plugin, documents.borrow_and_update().clone());
@@ -134,14 +138,18 @@ impl Supervisor {
             name: self.slot.name.clone(),
             view: self.view.clone(),
             namespaces: self.selection.as_ref().map(|selection| selection.namespaces.clone()),
-            current: self.current.as_ref().map(|current| (current.record.resolved.clone(), current.guest.module().clone())),
+            current: self
+                .current
+                .as_ref()
+                .map(|current| (current.record.resolved.clone(), current.guest.module().clone())),
         }
     }
 
     fn spec_changed(&mut self) {
         let selector = &self.plugin.spec.namespace_selector;
         if self.selection.as_ref().map(|selection| &selection.selector) != Some(selector) {
-            self.selection = self.host.cache.as_ref().filter(|_| !selector.is_empty()).map(|cache| Selection::new(cache, selector));
+            self.selection =
+                self.host.cache.as_ref().filter(|_| !selector.is_empty()).map(|cache| Selection::new(cache, selector));
         }
         (self.goal, self.resolved) = (None, None);
         self.pursue();
@@ -184,7 +192,9 @@ impl Supervisor {
             match goal {
                 Some(Goal::Invalid(error)) => Err(Problem::new("InvalidSpec", error)),
                 Some(Goal::Resolve) => context.resolve(&spec).await.map(Reached::Resolved),
-                Some(Goal::Load(wanted)) => context.prepare(&wanted).await.map(|version| Reached::Version(Box::new(version))),
+                Some(Goal::Load(wanted)) => {
+                    context.prepare(&wanted).await.map(|version| Reached::Version(Box::new(version)))
+                }
                 Some(Goal::Wait) | None => pending().await,
             }
         });
@@ -196,7 +206,9 @@ impl Supervisor {
         let (context, wanted) = (self.context(), Wanted::last_good(&self.plugin.spec, good));
         let is_the_goal = matches!(&self.goal, Some(Goal::Load(goal)) if goal.spec == wanted.spec && goal.resolved == wanted.resolved);
         // The goal's own attempt differs only in refusing grants that have since been narrowed.
-        if is_the_goal && !matches!(&self.progress, Progress::Failed(problem) if !problem.missing_permissions.is_empty()) {
+        if is_the_goal
+            && !matches!(&self.progress, Progress::Failed(problem) if !problem.missing_permissions.is_empty())
+        {
             self.fallback = Task(None);
             return;
         }
@@ -205,7 +217,9 @@ impl Supervisor {
             loop {
                 match context.prepare(&wanted).await {
                     Ok(version) => return version,
-                    Err(problem) if backoff.failures() == 0 => tracing::warn!(plugin = context.name, "the last good version does not start: {problem}"),
+                    Err(problem) if backoff.failures() == 0 => {
+                        tracing::warn!(plugin = context.name, "the last good version does not start: {problem}");
+                    }
                     Err(problem) if !problem.transient => pending().await,
                     Err(_) => {}
                 }
@@ -240,10 +254,17 @@ impl Supervisor {
     fn swap_in(&mut self, version: Version) {
         let record = &version.record;
         tracing::info!(plugin = self.slot.name, version = record.version, sha256 = record.resolved.sha256, "serving");
-        version.configuration.configured.notice.iter().for_each(|notice| tracing::warn!(plugin = self.slot.name, "{notice}"));
+        version
+            .configuration
+            .configured
+            .notice
+            .iter()
+            .for_each(|notice| tracing::warn!(plugin = self.slot.name, "{notice}"));
         let earlier = self.current.replace(version);
         let retiring = earlier.map(|earlier| earlier.guest.with_hooks(earlier.configuration.configured.hooks));
-        let declared = |name: &str| self.current.iter().any(|current| current.guest.hooks().admission.iter().any(|hook| hook.name == name));
+        let declared = |name: &str| {
+            self.current.iter().any(|current| current.guest.hooks().admission.iter().any(|hook| hook.name == name))
+        };
         if let Some(guest) = retiring.filter(|guest| guest.hooks().admission.iter().any(|hook| !declared(&hook.name))) {
             self.retired = Some((guest, Instant::now()));
         }
@@ -264,7 +285,9 @@ impl Supervisor {
         match (result, &mut self.current) {
             (Ok(configuration), Some(current)) => {
                 let notice = configuration.configured.notice.as_ref();
-                notice.filter(|_| notice != current.configuration.configured.notice.as_ref()).inspect(|notice| tracing::warn!(plugin, "{notice}"));
+                notice
+                    .filter(|_| notice != current.configuration.configured.notice.as_ref())
+                    .inspect(|notice| tracing::warn!(plugin, "{notice}"));
                 (current.configuration, self.reconfigure_problem) = (configuration, None);
             }
             (Err(problem), _) => {
@@ -282,7 +305,10 @@ impl Supervisor {
         let spec = &self.plugin.spec;
         let policy = self.context().policy(spec, &current.guest);
         // Keeping an unchanged policy keeps the reconcilers running.
-        let policy = earlier.map(|earlier| earlier.policy.clone()).filter(|earlier| **earlier == policy).unwrap_or_else(|| Arc::new(policy));
+        let policy = earlier
+            .map(|earlier| earlier.policy.clone())
+            .filter(|earlier| **earlier == policy)
+            .unwrap_or_else(|| Arc::new(policy));
         let hooks = current.configuration.configured.hooks.within(&policy.grants);
         Arc::new(Serving {
             hook_metrics: hooks.names().map(|hook| (hook.to_owned(), self.slot.metrics.hook(hook))).collect(),

@@ -85,11 +85,14 @@ impl Context {
     pub async fn prepare(&self, wanted: &Wanted) -> Result<Version, Problem> {
         let spec = &wanted.spec;
         let (resolved, module) = match &self.current {
-            Some((resolved, module)) if wanted.resolved.as_ref() == Some(resolved) => (resolved.clone(), module.clone()),
+            Some((resolved, module)) if wanted.resolved.as_ref() == Some(resolved) => {
+                (resolved.clone(), module.clone())
+            }
             _ => {
                 let (resolved, fetched) = self.fetch(spec, wanted.resolved.as_ref()).await?;
                 // A module that will not be let in is not worth compiling.
-                let manifest = davit_sandbox::module::manifest(&fetched.bytes).map_err(davit_sandbox::LoadError::from)?;
+                let manifest =
+                    davit_sandbox::module::manifest(&fetched.bytes).map_err(davit_sandbox::LoadError::from)?;
                 wanted.check_grants(&manifest)?;
                 (resolved, self.host.engine.load(fetched.bytes).await?)
             }
@@ -103,7 +106,12 @@ impl Context {
         let policy = Arc::new(self.policy(spec, &guest));
         let warm = self.warm(&guest, &policy).await?;
         let configuration = self.configure(&guest, policy).await?;
-        Ok(Version { guest, record: status::Serving { resolved, version, settings, limits }, configuration, _warm: warm })
+        Ok(Version {
+            guest,
+            record: status::Serving { resolved, version, settings, limits },
+            configuration,
+            _warm: warm,
+        })
     }
 
     pub async fn configure(&self, guest: &Guest, policy: Arc<Policy>) -> Result<Configuration, Problem> {
@@ -111,7 +119,7 @@ impl Context {
         let notify = outdated.clone();
         let waker = Arc::new(move |_: Option<&Target>| notify.notify_one());
         let reads = self.view.clone().map(|view| Arc::new(Reader::tracking(view, policy.clone(), waker)));
-        reads.iter().for_each(|reads| reads.finish());
+        reads.as_deref().map(Reader::finish);
         let configured = load::configure(guest, policy, self.host.world(reads.clone())).await?;
         Ok(Configuration { configured, outdated, _reads: reads })
     }
@@ -145,19 +153,31 @@ impl Context {
             }
         }
         // A module in the cache needs no credentials, so a missing Secret is the cause only if the fetch fails.
-        let fetched = self.host.fetcher.fetch(&request).await.map_err(|error| unreadable.unwrap_or_else(|| error.into()))?;
+        let fetched =
+            self.host.fetcher.fetch(&request).await.map_err(|error| unreadable.unwrap_or_else(|| error.into()))?;
         let (module, reference, sha256) = (spec.module.clone(), fetched.resolved.to_string(), fetched.sha256.clone());
         Ok((Resolved { module, reference, sha256 }, fetched))
     }
 
     async fn pull_secret(&self, name: &str) -> Result<Vec<u8>, Problem> {
         let target = Target::new(&Kind::new("v1", "Secret"), Some(&self.host.namespace), name);
-        let problem = |cause: &dyn std::fmt::Display| Problem::new("PullSecretUnusable", format!("{target}: {cause}")).transient(true);
+        let problem = |cause: &dyn std::fmt::Display| {
+            Problem::new("PullSecretUnusable", format!("{target}: {cause}")).transient(true)
+        };
         davit_api::object::validate_name(name).map_err(|error| problem(&error))?;
-        let cluster = self.host.cache.as_ref().ok_or_else(|| problem(&"there is no cluster to read it from"))?.cluster();
-        let secret = cluster.get(&target).await.map_err(|error| problem(&error))?.ok_or_else(|| problem(&"it does not exist"))?;
-        let config = secret.value()["data"][".dockerconfigjson"].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
-        config.ok_or_else(|| problem(&"it has no .dockerconfigjson; make it with `kubectl create secret docker-registry`"))
+        let cluster =
+            self.host.cache.as_ref().ok_or_else(|| problem(&"there is no cluster to read it from"))?.cluster();
+        let secret = cluster
+            .get(&target)
+            .await
+            .map_err(|error| problem(&error))?
+            .ok_or_else(|| problem(&"it does not exist"))?;
+        let config = secret.value()["data"][".dockerconfigjson"]
+            .as_str()
+            .and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+        config.ok_or_else(|| {
+            problem(&"it has no .dockerconfigjson; make it with `kubectl create secret docker-registry`")
+        })
     }
 }
 

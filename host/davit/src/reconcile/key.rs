@@ -52,11 +52,14 @@ enum Standing {
 
 impl Controller {
     pub(super) async fn reconcile(&self, turn: &mut Turn) -> Next {
-        let owner = Owner { plugin: self.serving.name().to_owned(), hook: self.hook.name.clone(), key: Key::clone(&turn.key) };
+        let owner =
+            Owner { plugin: self.serving.name().to_owned(), hook: self.hook.name.clone(), key: Key::clone(&turn.key) };
         turn.remembered.reader = None;
         let result = match self.standing(&owner).await {
             Ok(Standing::Call(subject)) => self.call(&owner, subject, turn).await,
-            Ok(Standing::Release(subject)) => self.account(&owner, &self.applier.set_finalizer(&owner, &subject, false).await).await,
+            Ok(Standing::Release(subject)) => {
+                self.account(&owner, &self.applier.set_finalizer(&owner, &subject, false).await).await
+            }
             Ok(Standing::Left) => Ok(Next::default()),
             Err(error) => Err(error.to_string()),
         };
@@ -89,24 +92,32 @@ impl Controller {
         let (key, policy) = (&owner.key, &self.applier.policy);
         let namespace = key.namespace.as_deref();
         let Some(target) = key.target() else {
-            let is_in_scope = |source: &davit_api::hooks::Source| source.key.is_some() && policy.may_reconcile(&source.kind(), namespace, "-");
+            let is_in_scope = |source: &davit_api::hooks::Source| {
+                source.key.is_some() && policy.may_reconcile(&source.kind(), namespace, "-")
+            };
             let is_ours = self.queue.objects(key).0 || self.hook.sources.iter().any(is_in_scope);
             return Ok(if is_ours { Standing::Call(None) } else { Standing::Left });
         };
-        let sources = || self.hook.sources.iter().filter(|source| source.key.is_none() && source.kind() == target.kind());
+        let sources =
+            || self.hook.sources.iter().filter(|source| source.key.is_none() && source.kind() == target.kind());
         if sources().next().is_none() {
             return Ok(Standing::Left);
         }
         let watches = self.watches(&target.kind(), namespace);
         watches.iter().try_for_each(|watch| watch.problem().map_or(Ok(()), Err))?;
         let subject = watches.iter().find_map(|watch| watch.get(namespace, &target.name));
-        let is_finalizing = subject.as_ref().is_some_and(|subject| subject.is_terminating() && self.holds_finalizer(subject));
+        let is_finalizing =
+            subject.as_ref().is_some_and(|subject| subject.is_terminating() && self.holds_finalizer(subject));
         Ok(match (policy.may_reconcile(&target.kind(), namespace, &target.name), subject) {
             (false, Some(subject)) if is_finalizing => Standing::Release(subject),
-            (true, Some(subject)) if is_finalizing || sources().any(|source| source.filter().matches(namespace, &subject.json)) => {
+            (true, Some(subject))
+                if is_finalizing || sources().any(|source| source.filter().matches(namespace, &subject.json)) =>
+            {
                 Standing::Call(Some(subject))
             }
-            (true, None) if self.queue.objects(key).1 || self.applier.view.cluster().get(&target).await?.is_none() => Standing::Call(None),
+            (true, None) if self.queue.objects(key).1 || self.applier.view.cluster().get(&target).await?.is_none() => {
+                Standing::Call(None)
+            }
             _ => Standing::Left,
         })
     }
@@ -118,7 +129,11 @@ impl Controller {
             return Ok(cluster.get(&target).await?.is_none());
         }
         for (kind, by) in self.hook.sources.iter().filter_map(|source| Some((source.kind(), source.key.as_ref()?))) {
-            let filter = Filter { namespace: key.namespace.clone(), conditions: [(by.path(), vec![key.name.clone()])].into(), ..Filter::default() };
+            let filter = Filter {
+                namespace: key.namespace.clone(),
+                conditions: [(by.path(), vec![key.name.clone()])].into(),
+                ..Filter::default()
+            };
             let watches = self.watches(&kind, key.namespace.as_deref());
             watches.iter().try_for_each(|watch| watch.problem().map_or(Ok(()), Err))?;
             let mut found = watches.iter().any(|watch| !watch.list(&filter).is_empty());
@@ -138,7 +153,10 @@ impl Controller {
     }
 
     async fn call(&self, owner: &Owner, subject: Option<Arc<Object>>, turn: &mut Turn) -> Result<Next, String> {
-        if let Some(subject) = subject.as_ref().filter(|subject| self.hook.finalizer && !subject.is_terminating() && !self.holds_finalizer(subject)) {
+        if let Some(subject) = subject
+            .as_ref()
+            .filter(|subject| self.hook.finalizer && !subject.is_terminating() && !self.holds_finalizer(subject))
+        {
             let next = self.account(owner, &self.applier.set_finalizer(owner, subject, true).await).await?;
             if next.again.is_some() {
                 return Ok(next);
@@ -148,20 +166,29 @@ impl Controller {
         let waker = move |changed: Option<&Target>| {
             queue.upgrade().inspect(|queue| queue.wake(&key, || changed.cloned().map_or(Cause::Kind, Cause::Changed)));
         };
-        let reader = Arc::new(Reader::tracking(self.applier.view.clone(), self.applier.policy.clone(), Arc::new(waker)));
+        let reader =
+            Arc::new(Reader::tracking(self.applier.view.clone(), self.applier.policy.clone(), Arc::new(waker)));
         let remembered = &mut *turn.remembered;
         remembered.reader = Some(reader.clone());
 
-        let call = Call { last: remembered.last.clone(), ..self.serving.new_call(&owner.hook, Input::Reconcile(owner.key.clone())) };
+        let call = Call {
+            last: remembered.last.clone(),
+            ..self.serving.new_call(&owner.hook, Input::Reconcile(owner.key.clone()))
+        };
         let (world, cause) = (self.host.world(Some(reader.clone())), turn.cause.to_string());
-        let called = self.serving.call(&self.serving.guest, call, world, Occasion { cause: &cause, ..Occasion::default() });
+        let called =
+            self.serving.call(&self.serving.guest, call, world, Occasion { cause: &cause, ..Occasion::default() });
         let Some(outcome) = self.stop.run_until_cancelled(called).await else { return Ok(Next::default()) };
         let result = match (outcome.plan(), &outcome.result) {
             (Some(plan), _) => self.carry_out(owner, subject.as_deref(), &reader, plan, &outcome, remembered).await,
             (None, failed) => {
                 let error = failed.as_ref().err().map(ToString::to_string).unwrap_or_default();
                 if self.serving.is_monitoring() {
-                    self.serving.monitor.note(&owner.hook, Would::Fail, &format!("would fail on {}: {error}", owner.key));
+                    self.serving.monitor.note(
+                        &owner.hook,
+                        Would::Fail,
+                        &format!("would fail on {}: {error}", owner.key),
+                    );
                 }
                 Err(error)
             }
@@ -185,7 +212,8 @@ impl Controller {
         let (mut may_prune, mut keep) = (!outcome.read_failed, false);
         if !has_objects && !is_finalizing {
             let children = self.applier.children(owner, &self.hook.owns).await.map_err(|error| error.to_string())?;
-            keep = !children.is_empty() || plan.effects.iter().any(|effect| matches!(effect, davit_api::Effect::Own { .. }));
+            keep = !children.is_empty()
+                || plan.effects.iter().any(|effect| matches!(effect, davit_api::Effect::Own { .. }));
             if may_prune && children.iter().any(|(child, _)| !plan.retains(child)) {
                 may_prune = self.is_gone(&owner.key, has_had_objects).await.map_err(|error| error.to_string())?;
             }
@@ -210,7 +238,11 @@ impl Controller {
                 None
             }
         };
-        Ok(Next { again: [again, requeue, reread].into_iter().flatten().min_by_key(|(delay, _)| *delay), keep, ..Next::default() })
+        Ok(Next {
+            again: [again, requeue, reread].into_iter().flatten().min_by_key(|(delay, _)| *delay),
+            keep,
+            ..Next::default()
+        })
     }
 
     /// Counts and reports what was written, and says when the rest is to be tried.
@@ -219,7 +251,11 @@ impl Controller {
         for write in &report.writes {
             if self.serving.is_monitoring() {
                 metrics.count_write(write.verb, WriteResult::Monitored);
-                self.serving.monitor.note(&owner.hook, Would::Write, &format!("would {} {} for {}", write.verb, write.target, owner.key));
+                self.serving.monitor.note(
+                    &owner.hook,
+                    Would::Write,
+                    &format!("would {} {} for {}", write.verb, write.target, owner.key),
+                );
             } else {
                 metrics.count_write(write.verb, WriteResult::Done);
                 tracing::debug!(plugin = owner.plugin, key = %owner.key, "{} {}", write.verb, write.target);
@@ -230,7 +266,10 @@ impl Controller {
         }
         for failure in &report.failures {
             let verb = ["create", "patch", "delete"].into_iter().find(|verb| *verb == failure.effect);
-            metrics.count_write(verb.unwrap_or(if failure.effect == "prune" { "delete" } else { "apply" }), WriteResult::Failed);
+            metrics.count_write(
+                verb.unwrap_or(if failure.effect == "prune" { "delete" } else { "apply" }),
+                WriteResult::Failed,
+            );
         }
         if let Some(first) = report.failures.first() {
             return Err(first.to_string());
@@ -240,13 +279,21 @@ impl Controller {
     }
 
     async fn report_fight(&self, owner: &Owner, target: &Target) {
-        let message = format!("someone keeps undoing what the plugin {} writes here, so its writes are throttled", owner.plugin);
+        let message =
+            format!("someone keeps undoing what the plugin {} writes here, so its writes are throttled", owner.plugin);
         if self.serving.guest.may_log() {
             tracing::warn!(plugin = owner.plugin, object = %target, "{message}");
         }
         let watch = self.applier.view.watch_of(&self.applier.policy, target).ok();
-        let uid = watch.and_then(|watch| watch.get(target.namespace.as_deref(), &target.name)).map(|object| object.uid.to_string());
-        let event = Event { regarding: Reference::new(target.clone(), uid), severity: Severity::Warning, reason: "WriteFight".to_owned(), message };
+        let uid = watch
+            .and_then(|watch| watch.get(target.namespace.as_deref(), &target.name))
+            .map(|object| object.uid.to_string());
+        let event = Event {
+            regarding: Reference::new(target.clone(), uid),
+            severity: Severity::Warning,
+            reason: "WriteFight".to_owned(),
+            message,
+        };
         if let Err(error) = self.applier.record(&owner.plugin, &event).await {
             tracing::debug!("cannot make an event: {error}");
         }

@@ -31,7 +31,10 @@ struct Controller {
 
 /// Whether the reconcilers of one can go on for the other, keeping what they remember.
 fn is_same(a: &Serving, b: &Serving) -> bool {
-    a.guest.is_same_version(&b.guest) && a.guest.hooks().reconcile == b.guest.hooks().reconcile && a.policy == b.policy && a.mode == b.mode
+    a.guest.is_same_version(&b.guest)
+        && a.guest.hooks().reconcile == b.guest.hooks().reconcile
+        && a.policy == b.policy
+        && a.mode == b.mode
 }
 
 /// Ends, once no write is under way, when the plugin is removed or `shutdown` is cancelled.
@@ -41,8 +44,11 @@ pub async fn run(host: Arc<Host>, slot: Arc<Slot>, lead: Lead, shutdown: Cancell
     let mut watches = Vec::new();
     while !shutdown.is_cancelled() && !slot.removed.is_cancelled() {
         let leads = *leading.borrow_and_update();
- let serving = states.borrow_and_update().serving.clone().filter(|_| leads);
-        drop(std::mem::replace(&mut watches, serving.as_deref().map(crate::replica::status::watches).unwrap_or_default()));
+        let serving = states.borrow_and_update().serving.clone().filter(|_| leads);
+        drop(std::mem::replace(
+            &mut watches,
+            serving.as_deref().map(crate::replica::status::watches).unwrap_or_default(),
+        ));
         let stop = CancellationToken::new();
         let mut running = serving.as_ref().map(|serving| start(&host, serving, &lead, &stop)).unwrap_or_default();
         let is_outdated = |state: &crate::plugin::State| match (&serving, &state.serving) {

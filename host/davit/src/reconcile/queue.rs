@@ -127,7 +127,11 @@ impl Queue {
                 timers.remove(&(due, key.clone()));
             }
             entry.running = true;
-            return Turn { key, cause: entry.woken.take().unwrap_or(Cause::Retry), remembered: entry.remembered.take().unwrap_or_default() };
+            return Turn {
+                key,
+                cause: entry.woken.take().unwrap_or(Cause::Retry),
+                remembered: entry.remembered.take().unwrap_or_default(),
+            };
         }
     }
 

@@ -48,7 +48,9 @@ impl Controller {
             let is_in_scope = policy.may_reconcile(&kind, object.namespace(), object.name());
             let [before, after] = [old, new].map(|object| {
                 let matching = object.filter(|object| is_in_scope && filter.matches(object.namespace(), &object.json));
-                let mut keys = matching.map(|object| source.keys(object.namespace(), object.name(), &object.json)).unwrap_or_default();
+                let mut keys = matching
+                    .map(|object| source.keys(object.namespace(), object.name(), &object.json))
+                    .unwrap_or_default();
                 keys.sort();
                 keys.dedup();
                 keys
@@ -56,7 +58,9 @@ impl Controller {
             after.iter().filter(|key| !before.contains(key)).for_each(|key| queue.count_objects(key, 1, cause));
             before.iter().filter(|key| !after.contains(key)).for_each(|key| queue.count_objects(key, -1, cause));
 
-            let life = |object: &Object| (object.uid.clone(), object.is_terminating(), object.finalizers().contains(&finalizer));
+            let life = |object: &Object| {
+                (object.uid.clone(), object.is_terminating(), object.finalizers().contains(&finalizer))
+            };
             if let (None, Some(now @ (_, terminating, held))) = (&source.key, &new.map(life))
                 && (!after.is_empty() || (*terminating && *held))
                 && old.map(life).as_ref() != Some(now)
@@ -76,7 +80,9 @@ impl Controller {
                     return;
                 }
                 let target = child.target(&kind);
-                if let Some(ownership) = Ownership::of(&target, &child.json).filter(|mark| mark.plugin == plugin && mark.reconciler == hook) {
+                if let Some(ownership) =
+                    Ownership::of(&target, &child.json).filter(|mark| mark.plugin == plugin && mark.reconciler == hook)
+                {
                     queue.wake(&ownership.key, || Cause::Changed(target));
                 }
             }

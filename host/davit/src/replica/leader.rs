@@ -63,10 +63,11 @@ impl Leader {
     /// Says whether nothing is left to do.
     async fn round(&mut self, reported: &mut BTreeMap<String, Unregistered>) -> bool {
         let peers = self.directory.ask().await;
-        let states: BTreeMap<String, State> = self.plugins.all().iter().map(|slot| (slot.name.clone(), slot.state())).collect();
+        let plugins: BTreeMap<String, State> =
+            self.plugins.all().iter().map(|slot| (slot.name.clone(), slot.state())).collect();
         let ca_bundle = self.ca_bundle.borrow_and_update().clone();
         let left = match &mut self.registrar {
-            Some(registrar) if self.lead.holds() => registrar.sync(&states, &peers, &ca_bundle).await,
+            Some(registrar) if self.lead.holds() => registrar.sync(&plugins, &peers, &ca_bundle).await,
             _ => BTreeMap::new(),
         };
         for (plugin, why) in left.iter().filter(|(plugin, why)| reported.get(*plugin) != Some(why)) {
@@ -75,12 +76,14 @@ impl Leader {
             }
         }
         let mut is_settled = left.is_empty();
-        for (name, state) in states.iter().filter(|_| self.plugins.are_objects()) {
+        for (name, state) in plugins.iter().filter(|_| self.plugins.are_objects()) {
             let status = status::compute(state, &peers, left.get(name));
             is_settled &= status.condition("Reconciling").is_some_and(|condition| condition.status == "False");
             if state.plugin.status.as_ref() != Some(&status) && self.lead.holds() {
                 match status::write(&self.cluster, &state.plugin, &status).await {
-                    Err(error) if !matches!(error.code, 404 | 409) => tracing::warn!(plugin = name, "cannot write its status: {error}"),
+                    Err(error) if !matches!(error.code, 404 | 409) => {
+                        tracing::warn!(plugin = name, "cannot write its status: {error}");
+                    }
                     _ => {}
                 }
             }

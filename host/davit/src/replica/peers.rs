@@ -55,7 +55,8 @@ impl Peers {
     pub fn agreement(&self, serving: &Serving) -> Agreement {
         let agrees = |report: &Report| {
             report.plugins.get(serving.name()).is_some_and(|served| {
-                served.revision == serving.revision() && serving.guest.hooks().admission.iter().all(|hook| served.hooks.contains(&hook.name))
+                served.revision == serving.revision()
+                    && serving.guest.hooks().admission.iter().all(|hook| served.hooks.contains(&hook.name))
             })
         };
         match (self.reports.iter().all(agrees), self.incomplete) {
@@ -76,9 +77,13 @@ pub struct Directory(Option<(Arc<Watch>, reqwest::Client)>);
 
 impl Directory {
     pub fn in_cluster(cache: &Cache, namespace: &str) -> anyhow::Result<Self> {
-        let scope = Scope { label_selector: Some("kubernetes.io/service-name=davit".to_owned()), ..Scope::namespace(namespace) };
+        let scope = Scope {
+            label_selector: Some("kubernetes.io/service-name=davit".to_owned()),
+            ..Scope::namespace(namespace)
+        };
         let slices = cache.watch(&Kind::new("discovery.k8s.io/v1", "EndpointSlice"), scope);
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(2)).build()?;
+        let client =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(2)).build()?;
         Ok(Self(Some((slices, client))))
     }
 
@@ -90,20 +95,34 @@ impl Directory {
         let Some((slices, client)) = &self.0 else { return Peers::default() };
         let unlisted = slices.settled().await.is_err();
         let own_name = std::env::var("POD_NAME").unwrap_or_default();
-        let addresses: BTreeMap<_, _> = slices.all().iter().flat_map(|slice| ready_pods(&slice.value())).filter(|(pod, _)| *pod != own_name).collect();
-        let ask = async |address: SocketAddr| client.get(format!("http://{address}/serving")).send().await?.error_for_status()?.json::<Report>().await;
+        let addresses: BTreeMap<_, _> = slices
+            .all()
+            .iter()
+            .flat_map(|slice| ready_pods(&slice.value()))
+            .filter(|(pod, _)| *pod != own_name)
+            .collect();
+        let ask = async |address: SocketAddr| {
+            client.get(format!("http://{address}/serving")).send().await?.error_for_status()?.json::<Report>().await
+        };
         let answers = futures::future::join_all(addresses.into_values().map(ask)).await;
-        Peers { incomplete: unlisted || answers.iter().any(Result::is_err), reports: answers.into_iter().flatten().collect() }
+        Peers {
+            incomplete: unlisted || answers.iter().any(Result::is_err),
+            reports: answers.into_iter().flatten().collect(),
+        }
     }
 }
 
 fn ready_pods(slice: &Value) -> Vec<(String, SocketAddr)> {
     let admin = slice["ports"].as_array().into_iter().flatten().find(|port| port["name"] == "admin");
     let port = admin.and_then(|admin| u16::try_from(admin["port"].as_u64()?).ok());
-    let ready = slice["endpoints"].as_array().into_iter().flatten().filter(|endpoint| endpoint["conditions"]["ready"] != false);
+    let ready =
+        slice["endpoints"].as_array().into_iter().flatten().filter(|endpoint| endpoint["conditions"]["ready"] != false);
     let located = |endpoint: &Value| {
         let address: IpAddr = endpoint["addresses"][0].as_str()?.parse().ok()?;
-        Some((endpoint["targetRef"]["name"].as_str().map_or_else(|| address.to_string(), str::to_owned), SocketAddr::new(address, port?)))
+        Some((
+            endpoint["targetRef"]["name"].as_str().map_or_else(|| address.to_string(), str::to_owned),
+            SocketAddr::new(address, port?),
+        ))
     };
     ready.filter_map(located).collect()
 }

@@ -23,12 +23,17 @@ pub async fn reached(plugins: &Plugins, directory: &Directory) -> anyhow::Result
     let (started, mut changes, mut told) = (Instant::now(), plugins.changes(), Vec::new());
     loop {
         let (peers, slots) = (directory.ask().await, plugins.all());
-        let held: Vec<_> = slots.iter().filter(|slot| holds_up(&slot.name, &slot.state(), &peers, plugins.are_objects())).collect();
+        let held: Vec<_> =
+            slots.iter().filter(|slot| holds_up(&slot.name, &slot.state(), &peers, plugins.are_objects())).collect();
         let serves_all = slots.iter().all(|slot| slot.serving().is_some());
         if held.is_empty() && (serves_all || !peers.incomplete || started.elapsed() > SILENT_PEER) {
             break;
         }
-        let failing: Vec<_> = held.iter().filter(|slot| slot.state().progress != Progress::Loading).map(|slot| slot.name.clone()).collect();
+        let failing: Vec<_> = held
+            .iter()
+            .filter(|slot| slot.state().progress != Progress::Loading)
+            .map(|slot| slot.name.clone())
+            .collect();
         if !failing.is_empty() && failing != told {
             tracing::warn!("not ready until this replica serves what its peers do: {}", failing.join(", "));
             told = failing;

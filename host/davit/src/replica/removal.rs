@@ -16,7 +16,11 @@ pub async fn release_finalizers(plugins: &Plugins, last: &State) {
     let Some(cache) = &plugins.host.cache else { return };
     let name = &last.plugin.metadata.name;
     for kind in finalized_kinds(last) {
-        let granted = last.serving.as_ref().and_then(|serving| serving.policy.any_reach(&kind).granted).filter(|granted| !granted.is_empty());
+        let granted = last
+            .serving
+            .as_ref()
+            .and_then(|serving| serving.policy.any_reach(&kind).granted)
+            .filter(|granted| !granted.is_empty());
         for namespace in granted.map_or_else(|| vec![None], |granted| granted.into_iter().map(Some).collect()) {
             let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(30));
             // A Plugin that has been made again takes the finalizers over.
@@ -25,7 +29,10 @@ pub async fn release_finalizers(plugins: &Plugins, last: &State) {
                 match finalizer::strip(cache.cluster(), &kind, namespace.as_deref(), is_its).await {
                     Ok(()) => break,
                     Err(error) if backoff.failures() == ATTEMPTS => {
-                        tracing::error!(plugin = name, "cannot remove its finalizers from {kind}: {error}; `davit uninstall` removes them");
+                        tracing::error!(
+                            plugin = name,
+                            "cannot remove its finalizers from {kind}: {error}; `davit uninstall` removes them"
+                        );
                         break;
                     }
                     Err(_) => tokio::time::sleep(backoff.fail()).await,

@@ -26,7 +26,8 @@ enum Phase {
 
 /// Every kind that has had this plugin's finalizers, in any version of it.
 pub fn finalized_kinds(state: &State) -> BTreeSet<Kind> {
-    let reconcilers = state.serving.iter().flat_map(|serving| &serving.guest.hooks().reconcile).filter(|hook| hook.finalizer);
+    let reconcilers =
+        state.serving.iter().flat_map(|serving| &serving.guest.hooks().reconcile).filter(|hook| hook.finalizer);
     let current = reconcilers.flat_map(|hook| &hook.sources).map(davit_api::hooks::Source::kind);
     current.chain(state.plugin.status.iter().flat_map(Status::finalized_kinds)).collect()
 }
@@ -37,18 +38,34 @@ pub fn watches(serving: &Serving) -> Vec<Arc<Watch>> {
     let sources = reconcilers.iter().flat_map(|hook| &hook.sources).map(davit_api::hooks::Source::kind);
     let others = reconcilers.iter().flat_map(|hook| &hook.owns).chain(&serving.guest.manifest().cache).cloned();
     let kinds: BTreeSet<Kind> = sources.chain(others).collect();
-    serving.view.iter().flat_map(|view| kinds.iter().flat_map(|kind| view.watches_of(&serving.policy, kind, None).unwrap_or_default())).collect()
+    serving
+        .view
+        .iter()
+        .flat_map(|view| kinds.iter().flat_map(|kind| view.watches_of(&serving.policy, kind, None).unwrap_or_default()))
+        .collect()
 }
 
-fn phase(state: &State, peers: &Peers, unregistered: Option<&Unregistered>, problems: &[(Kind, ReadError)]) -> (Phase, &'static str, String) {
-    let awaiting = (Phase::Reconciling, "AwaitingReplicas", "not every ready replica serves this version yet".to_owned());
+fn phase(
+    state: &State,
+    peers: &Peers,
+    unregistered: Option<&Unregistered>,
+    problems: &[(Kind, ReadError)],
+) -> (Phase, &'static str, String) {
+    let awaiting =
+        (Phase::Reconciling, "AwaitingReplicas", "not every ready replica serves this version yet".to_owned());
     let broken = problems.iter().find(|(_, problem)| !matches!(problem, ReadError::NotServed(_)));
     match (&state.progress, &state.serving, unregistered, broken) {
         (Progress::Failed(problem), serving, ..) => {
             let still = serving.as_ref().map(|serving| format!("; version {} still serves", serving.record.version));
-            (if problem.transient { Phase::Reconciling } else { Phase::Stalled }, problem.reason, format!("{problem}{}", still.unwrap_or_default()))
+            (
+                if problem.transient { Phase::Reconciling } else { Phase::Stalled },
+                problem.reason,
+                format!("{problem}{}", still.unwrap_or_default()),
+            )
         }
-        (Progress::Loading, ..) | (_, None, ..) => (Phase::Reconciling, "Loading", "the module is being fetched, compiled and checked".to_owned()),
+        (Progress::Loading, ..) | (_, None, ..) => {
+            (Phase::Reconciling, "Loading", "the module is being fetched, compiled and checked".to_owned())
+        }
         (_, Some(serving), ..) if peers.agreement(serving) == Agreement::Behind => awaiting,
         (.., Some(Unregistered::AwaitingPeers), _) => awaiting,
         (.., Some(Unregistered::Failed(error)), _) => {
@@ -71,17 +88,24 @@ pub fn compute(state: &State, peers: &Peers, unregistered: Option<&Unregistered>
     let (phase, reason, message) = phase(state, peers, unregistered, &problems);
     let condition = |name: &str, holds: bool| {
         let status = if holds { "True" } else { "False" };
-        let since = earlier.condition(name).filter(|earlier| earlier.status == status).map(|earlier| earlier.last_transition_time.clone());
+        let since = earlier
+            .condition(name)
+            .filter(|earlier| earlier.status == status)
+            .map(|earlier| earlier.last_transition_time.clone());
         Condition {
             name: name.to_owned(),
             status: status.to_owned(),
             reason: reason.to_owned(),
             message: if holds || name == "Ready" { text::short(&message, 2000) } else { String::new() },
-            last_transition_time: since.unwrap_or_else(|| jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()),
+            last_transition_time: since
+                .unwrap_or_else(|| jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()),
             observed_generation: plugin.metadata.generation,
         }
     };
-    let everywhere = state.serving.as_ref().filter(|serving| state.progress == Progress::Current && peers.agreement(serving) != Agreement::Behind);
+    let everywhere = state
+        .serving
+        .as_ref()
+        .filter(|serving| state.progress == Progress::Current && peers.agreement(serving) != Agreement::Behind);
     let waiting = problems.iter().map(|(kind, problem)| format!("waiting for {kind}: {problem}"));
     let notices = state.serving.iter().filter_map(|serving| serving.notice.clone()).chain(waiting);
     Status {
@@ -93,7 +117,11 @@ pub fn compute(state: &State, peers: &Peers, unregistered: Option<&Unregistered>
         ],
         serving: everywhere.map(|serving| serving.record.clone()).or(earlier.serving.clone()),
         resolved: earlier.resolved.clone().filter(|resolved| plugin.spec.names(resolved)).or(state.resolved.clone()),
-        missing_permissions: if let Progress::Failed(problem) = &state.progress { problem.missing_permissions.clone() } else { Vec::new() },
+        missing_permissions: if let Progress::Failed(problem) = &state.progress {
+            problem.missing_permissions.clone()
+        } else {
+            Vec::new()
+        },
         notices: notices.take(20).map(|notice| text::short(&notice, 1000)).collect(),
         finalized_kinds: finalized_kinds(state).iter().map(Kind::to_string).collect(),
         monitor: earlier.monitor.clone().filter(|_| plugin.spec.mode == Mode::Monitor),
