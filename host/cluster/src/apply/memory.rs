@@ -18,7 +18,8 @@ pub struct Memory {
     /// By target and kind of write.
     rounds: HashMap<u64, Round>,
     stale_drops: u32,
-    churning: HashSet<u64>,
+    /// For each read, how many of those drops it had a part in.
+    churning: HashMap<u64, u32>,
 }
 
 #[derive(Debug)]
@@ -65,17 +66,20 @@ impl Memory {
     /// Whether changes to these reads must stop the plan.
     pub(super) fn is_stale(&mut self, changed_reads: &[u64]) -> bool {
         let overlooks = self.stale_drops >= STALE_DROPS;
-        let stale = changed_reads.iter().any(|read| !(overlooks && self.churning.contains(read)));
+        let keeps_changing = |read| self.churning.get(read).is_some_and(|drops| *drops > 1);
+        let stale = changed_reads.iter().any(|read| !(overlooks && keeps_changing(read)));
         if stale {
             self.stale_drops += 1;
-            self.churning.extend(changed_reads);
+            for read in changed_reads.iter().collect::<HashSet<_>>() {
+                *self.churning.entry(*read).or_default() += 1;
+            }
         }
         stale
     }
 
     pub(super) fn end_unstopped(&mut self) {
         self.stale_drops = 0;
-        self.churning = HashSet::new();
+        self.churning = HashMap::new();
     }
 }
 
@@ -101,5 +105,11 @@ mod tests {
     fn churn_is_overlooked_in_the_end_but_news_is_not() {
         let mut memory = Memory::default();
         assert_eq!([1, 1, 1, 1, 2].map(|read| memory.is_stale(&[read])), [true, true, true, false, true]);
+    }
+
+    #[test]
+    fn a_read_that_changed_once_amid_churn_is_not_churn() {
+        let mut memory = Memory::default();
+        assert_eq!([1, 1, 2, 1, 2].map(|read| memory.is_stale(&[read, read])), [true, true, true, false, true]);
     }
 }
