@@ -14,6 +14,7 @@ use crate::settings::Settings;
 
 /// A node can stand for tens of thousands of pods, which is more than one plan may change.
 const PODS_PER_CALL: usize = 500;
+const EVENTS_PER_NODE: u32 = 5000;
 const BETWEEN_BATCHES: Duration = Duration::from_secs(1);
 /// How long Kubernetes gets to evict a pod that shows no sign of its having tried.
 const HEAD_START: Duration = Duration::from_mins(1);
@@ -53,10 +54,10 @@ pub fn look_after_node(_hook: &str) -> Result<()> {
             return Ok(());
         }
     }
-    steps.iter().try_for_each(|(step, pod)| carry_out(step, pod, &situation, &mark))
+    steps.iter().try_for_each(|(step, pod)| carry_out(step, pod, &mark))
 }
 
-/// Counts the held pods, picks a batch of steps, and asks to be called when time alone changes something.
+/// Reports and counts the held pods, picks a batch of steps, and asks for the next call.
 fn survey(node: &str, situation: &Situation, mark: &str) -> Result<(u32, Vec<(Step, Pod)>)> {
     let now = clock::now();
     let mut pods = reads::list(&Kind::POD).matching("spec.nodeName", &[node]).fields(pod::FIELDS);
@@ -72,6 +73,10 @@ fn survey(node: &str, situation: &Situation, mark: &str) -> Result<(u32, Vec<(St
         }
         let mut decision = decide(&pod, situation, pod::condition(&pod, mark).is_some(), now);
         held += u32::from(decision.is_held);
+        // Asked for in every call: the host makes each event once, and puts off those beyond its rate.
+        if decision.is_held && held <= EVENTS_PER_NODE {
+            effects::warning(&pod.target(), "EvictionHeld", &why_held(node));
+        }
         match decision.step {
             Some(step) if steps.len() < PODS_PER_CALL => steps.push((step, pod)),
             Some(_) => decision.revisit = Some(now + BETWEEN_BATCHES),
@@ -104,16 +109,14 @@ fn decide(pod: &Pod, situation: &Situation, is_marked: bool, now: Timestamp) -> 
     }
 }
 
-fn carry_out(step: &Step, pod: &Pod, situation: &Situation, mark: &str) -> Result<()> {
+fn why_held(node: &str) -> String {
+    format!("The eviction is held while node {node} is not ready. {}", way_out(node))
+}
+
+fn carry_out(step: &Step, pod: &Pod, mark: &str) -> Result<()> {
     let node = &pod.spec.node_name;
     match step {
-        Step::Mark => {
-            // With the time in it, a later outage gets an event of its own.
-            let since = situation.not_ready_since.unwrap_or_default().whole_seconds();
-            let message = format!("Node {node} has not been Ready since {since}, and this pod's eviction is held.");
-            effects::warning(&pod.target(), "EvictionHeld", &format!("{message} {}", way_out(node)));
-            pod::set_condition(pod, mark, "NodeNotReady", &message)
-        }
+        Step::Mark => pod::set_condition(pod, mark, "NodeNotReady", &why_held(node)),
         Step::Unmark => pod::remove_condition(pod, mark),
         Step::Evict => {
             let message = format!("The hold is over, and this pod does not tolerate the taints of node {node}.");
@@ -169,6 +172,15 @@ mod tests {
         let pods = (0..1200).map(|index| running_pod(&format!("web-{index}")));
         let outcome = run(&host(9000, &json!({"maxHoldSeconds": 600})).reconciling(dark_node()).objects(pods));
         assert_eq!((deletes(&outcome), outcome.requeue_after), (PODS_PER_CALL, Some(BETWEEN_BATCHES)));
+    }
+
+    #[test]
+    fn a_large_node_is_counted_in_full_within_the_size_of_one_plan() {
+        let pods = (0..5100).map(|index| running_pod(&format!("web-{index}")));
+        let outcome = run(&host(9000, &json!({})).reconciling(dark_node()).objects(pods));
+        let events = outcome.effects.iter().filter(|effect| effect.verb == "event").count();
+        assert_eq!((events, outcome.effects.len() - events), (5000, PODS_PER_CALL));
+        assert_eq!(outcome.metrics.values().collect::<Vec<_>>(), [&5100.0]);
     }
 
     #[test]

@@ -23,12 +23,12 @@ fixtures:
 given:
   objects: [*node, *pod]
 cases:
-  - name: reports a held pod once, also over a restart, and clears that at recovery
+  - name: reports a held pod, also over a restart, and clears that at recovery
     reconcile: {}
     expect: {<<: *kept, events: [{reason: EvictionHeld}], metrics: {held_pods: 1}, requeueAfter: never}
     then:
       - restart: true
-        expect: {plan: [], metrics: {held_pods: 1}}
+        expect: {plan: [{event: {reason: EvictionHeld}}], metrics: {held_pods: 1}}
       - merge: [{<<: *leaf, spec: {taints: null}, status: *ready}]
         expect:
           metrics: {held_pods: 0}
