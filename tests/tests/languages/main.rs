@@ -4,6 +4,7 @@
 
 mod conformance;
 mod projects;
+mod tutorial;
 
 use std::env;
 use std::path::PathBuf;
