@@ -44,6 +44,14 @@ dist: setup-build ## Build dist/davit, dist/guests and the release archive
 	install -D $(RELEASE_DAVIT) dist/davit
 	@scripts/package dist/davit dist/guests dist
 
+.PHONY: image manifests
+IMAGE ?= localhost/davit:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+image: dist ## Build the container image, named IMAGE
+	deploy/image/build $(IMAGE) dist/davit dist/guests
+
+manifests: setup guests ## Generate the chart's CRD and plugin rules, and the flat manifests
+	scripts/generate-deploy $(DAVIT)
+
 docs: $(BUILT_DAVIT) ## Generate docs/commands.md
 	$(DAVIT) reference >docs/commands.md
 

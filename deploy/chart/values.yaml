@@ -16,6 +16,16 @@ plugins:
   dedicated-volumes: {enabled: false}
   reclaimed-resources: {enabled: false}
 
+# Where modules may come from, for the host and the agent.
+modules:
+  # Entries of `prefix` (such as registry.example.com/vendor, or "*") and `key` (a cosign public key in PEM). With any
+  # entry, only bundled modules and modules signed by a key of their prefix are loaded.
+  trust: []
+  # PEM certificates to trust beside the public ones.
+  caBundle: ""
+  # Registries, as HOST[:PORT], that may use plain HTTP.
+  plainHttp: []
+
 uninstall:
   # Leave the Plugin CRD and the Plugins in the cluster.
   keepPlugins: false

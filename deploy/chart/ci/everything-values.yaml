@@ -10,6 +10,10 @@ plugins:
     module: oci://registry.example.com/vendor:1
     grants: {resources: [{apiGroups: [""], kinds: [ConfigMap], verbs: [get, list]}]}
     rules: [{apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}]
+modules:
+  trust: [{prefix: registry.example.com, key: "-----BEGIN PUBLIC KEY-----"}]
+  caBundle: "-----BEGIN CERTIFICATE-----"
+  plainHttp: ["registry.internal:5000"]
 tls: {existingSecret: davit-issued, clientCaConfigMap: davit-clients}
 podAnnotations: {example.com/team: platform}
 podLabels: {team: platform}

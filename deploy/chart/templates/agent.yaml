@@ -34,6 +34,7 @@ spec:
             - --cache-dir=/var/cache/davit
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
+            {{- include "davit.modulesArgs" . }}
             {{- range $agent.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -58,6 +59,7 @@ spec:
             - {name: state, mountPath: /host/state}
             - {name: cache, mountPath: /var/cache/davit}
             - {name: tmp, mountPath: /tmp}
+            {{- include "davit.modulesMount" . }}
             {{- range $agent.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -66,6 +68,7 @@ spec:
         - {name: state, hostPath: {path: {{ quote $agent.stateDir }}, type: DirectoryOrCreate}}
         - {name: cache, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        {{- include "davit.modulesVolume" . }}
         {{- range $agent.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

@@ -32,6 +32,7 @@ spec:
             - --cache-dir=/var/cache/davit
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
+            {{- include "davit.modulesArgs" . }}
             - --keep-plugins={{ .Values.uninstall.keepPlugins }}
             - --namespace-owns-webhooks={{ .Values.uninstall.namespaceOwnsWebhooks }}
             {{- if .Values.tls.existingSecret }}
@@ -75,6 +76,7 @@ spec:
           volumeMounts:
             - {name: cache, mountPath: /var/cache/davit}
             - {name: tmp, mountPath: /tmp}
+            {{- include "davit.modulesMount" . }}
             {{- if .Values.tls.existingSecret }}
             - {name: tls, mountPath: /etc/davit/tls, readOnly: true}
             {{- end }}
@@ -87,6 +89,7 @@ spec:
       volumes:
         - {name: cache, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        {{- include "davit.modulesVolume" . }}
         {{- with .Values.tls.existingSecret }}
         - {name: tls, secret: {secretName: {{ quote . }}}}
         {{- end }}

@@ -3,6 +3,9 @@
 //! `plugin` turns a Plugin document into a running guest. `admission`, `reconcile` and `agent` feed it calls and act
 //! on its answers, and `commands` holds one module for each subcommand.
 
+#[macro_use]
+mod output;
+
 mod admin;
 mod admission;
 mod cases;
@@ -14,6 +17,7 @@ mod files;
 mod host;
 mod http;
 mod inspect;
+mod installation;
 mod local;
 mod observe;
 mod offline;
@@ -27,6 +31,7 @@ mod server;
 mod telemetry;
 mod tls;
 mod transcript;
+mod uninstall;
 
 use std::process::ExitCode;
 

@@ -13,6 +13,7 @@ mod reference;
 mod replay;
 mod run;
 mod test;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ pub enum Command {
     Inspect(inspect::Args),
     Push(push::Args),
     Pull(pull::Args),
+    Uninstall(uninstall::Args),
     Completions(completions::Args),
     #[command(hide = true)]
     Reference,
@@ -48,6 +50,7 @@ impl Command {
             Self::Inspect(args) => inspect::run(args).await,
             Self::Push(args) => push::run(args).await,
             Self::Pull(args) => pull::run(args).await,
+            Self::Uninstall(args) => uninstall::run(args).await,
             Self::Completions(args) => completions::run(&args),
             Self::Reference => Ok(reference::run()),
             Self::Compile => compile::run(),

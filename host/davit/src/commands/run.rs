@@ -26,7 +26,7 @@ use crate::replica::peers::Directory;
 use crate::replica::{Lead, readiness, removal, status};
 use crate::telemetry::traces;
 use crate::tls::{self, Place, Tls};
-use crate::{reconcile, server};
+use crate::{installation, reconcile, server};
 
 /// Within a pod's grace period, with time left to hand over the Lease.
 const WRITES_DRAIN: Duration = Duration::from_secs(10);
@@ -53,6 +53,8 @@ pub struct Args {
     max_review_size: u64,
     #[command(flatten)]
     tls: tls::Args,
+    #[command(flatten)]
+    installation: installation::Args,
     #[command(flatten)]
     traces: traces::Args,
     #[command(flatten)]
@@ -117,10 +119,11 @@ impl Running {
         let (address, namespace) = (args.address()?, &args.host.namespace);
         let host = Host::new(&args.host, cluster.clone(), Role::Replica)?;
         let (place, directory) = match (&address, &host.cache) {
-            (Some(Address::Service { .. }), Some(cache)) => (
-                Place::Cluster { client: cache.cluster().client(), namespace: namespace.clone() },
-                Directory::in_cluster(cache, namespace)?,
-            ),
+            (Some(Address::Service { .. }), Some(cache)) => {
+                let client = cache.cluster().client();
+                installation::maintain(args.installation, client.clone(), namespace.clone()).await;
+                (Place::Cluster { client, namespace: namespace.clone() }, Directory::in_cluster(cache, namespace)?)
+            }
             _ => (Place::Local { names: args.local_names() }, Directory::default()),
         };
         let tls = Tls::start(&args.tls, place).await?;

@@ -1,0 +1,68 @@
+//! `davit uninstall`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use davit_cluster::Cluster;
+
+use crate::cli::Format;
+use crate::telemetry::text;
+use crate::uninstall::{Report, Sweep};
+
+/// Remove what Davit has left in a cluster: webhooks, Plugins and their finalizers, the CRD and RBAC
+///
+/// It is for what a dead host cannot do itself, and deletes nothing that a plugin made. Stop local runs first, since
+/// their webhooks and finalizers count as leftovers. An installation that is running is spared.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The cluster to use [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Print what would be removed, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Keep the Plugins, their CRD and their ClusterRoles
+    #[arg(long)]
+    keep_plugins: bool,
+    /// Remove the plugins of a running installation too
+    #[arg(long)]
+    force: bool,
+    /// Act as the chart's pre-delete hook, for the installation in this namespace
+    #[arg(long, value_name = "NAMESPACE", hide = true)]
+    hook_in: Option<String>,
+    /// How to print the result
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let client = Cluster::connect(args.kubeconfig.as_deref()).await?.client();
+    let report = Report { dry_run: args.dry_run, ..Report::default() };
+    let mut sweep = Sweep { client, keep_plugins: args.keep_plugins, report };
+    let outcome =
+        if args.hook_in.is_some() { sweep.before_chart_goes().await } else { sweep.cluster(args.force).await };
+    let mut report = sweep.report;
+    report.problems.extend(outcome.err().map(|error| format!("{error:#}")));
+    match args.output {
+        Format::Json => println!("{:#}", serde_json::to_value(&report)?),
+        Format::Text => print(&report),
+    }
+    // A hook that fails stops the uninstall, which would leave more behind.
+    Ok(if report.problems.is_empty() || args.hook_in.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print(report: &Report) {
+    let mood = if report.dry_run { "would " } else { "" };
+    for change in &report.changes {
+        println!("{mood}{} {} {}", change.action, change.kind, text::line(&change.name));
+    }
+    if report.changes.is_empty() && report.problems.is_empty() {
+        println!("Nothing to remove.");
+    }
+    for note in &report.notes {
+        eprintln!("note: {note}");
+    }
+    for problem in &report.problems {
+        eprintln!("error: {}", text::line(problem));
+    }
+}

@@ -1,0 +1,160 @@
+//! What Helm cannot do for the chart's objects: upgrade the CRD, and set owners, so that an uninstall takes all with it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::ArgAction;
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
+use kube::{Client, Resource, ResourceExt};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+use tracing::warn;
+
+/// The name of the chart's Deployment, Service, Lease, webhook configurations and aggregated ClusterRole.
+pub const NAME: &str = "davit";
+pub const CRD: &str = "plugins.davit.dev";
+/// On the CRD: the release that wrote it last.
+const VERSION_ANNOTATION: &str = "davit.dev/host-version";
+const RECHECK: Duration = Duration::from_mins(1);
+const RETRY: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+#[group(id = "installation")]
+pub struct Args {
+    /// In a cluster: let the Plugin CRD, and so the Plugins, outlive the chart
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value_t = false)]
+    keep_plugins: bool,
+
+    /// In a cluster: have the webhook configurations collected with the host's namespace
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value_t = true)]
+    namespace_owns_webhooks: bool,
+}
+
+/// Every kind as plain JSON, which spares compiling a client for each.
+pub fn untyped<K: Resource<DynamicType = ()>>(client: &Client) -> Api<DynamicObject> {
+    Api::all_with(client.clone(), &ApiResource::erase::<K>(&()))
+}
+
+pub fn webhook_configurations(client: &Client) -> [(&'static str, Api<DynamicObject>); 2] {
+    [
+        ("MutatingWebhookConfiguration", untyped::<MutatingWebhookConfiguration>(client)),
+        ("ValidatingWebhookConfiguration", untyped::<ValidatingWebhookConfiguration>(client)),
+    ]
+}
+
+pub async fn merge(objects: &Api<DynamicObject>, name: &str, patch: Value) -> kube::Result<()> {
+    let params = PatchParams { field_manager: Some(NAME.into()), ..PatchParams::default() };
+    objects.patch(name, &params, &Patch::Merge(patch)).await.map(drop)
+}
+
+/// Tries once before it returns, so that no webhook is registered without its owner, and goes on in the background.
+pub async fn maintain(args: Args, client: Client, namespace: String) {
+    let mut keeper = Keeper { args, client, namespace, is_crd_current: false, reported: None };
+    let mut pause = keeper.round().await;
+    tokio::spawn(async move {
+        loop {
+            sleep(pause).await;
+            pause = keeper.round().await;
+        }
+    });
+}
+
+struct Keeper {
+    args: Args,
+    client: Client,
+    namespace: String,
+    /// It is written once, or old and new replicas would take turns at it during an upgrade.
+    is_crd_current: bool,
+    reported: Option<String>,
+}
+
+impl Keeper {
+    /// Gives the time until the next round.
+    async fn round(&mut self) -> Duration {
+        let work = async { self.own_webhooks().await.and(self.keep_crd().await) };
+        let outcome = timeout(RECHECK / 4, work).await.context("the API server is silent").flatten();
+        let problem = outcome.err().map(|error| format!("{error:#}"));
+        if let Some(problem) = problem.as_ref().filter(|_| problem != self.reported) {
+            warn!("will try again: {problem}");
+        }
+        self.reported = problem;
+        if self.reported.is_some() { RETRY } else { RECHECK }
+    }
+
+    async fn own_webhooks(&self) -> Result<()> {
+        let namespace = untyped::<Namespace>(&self.client).get(&self.namespace).await;
+        let owner = reference::<Namespace>(&namespace.context("cannot read the host's namespace")?);
+        for (kind, configurations) in webhook_configurations(&self.client) {
+            set_owner(&configurations, NAME, &owner, self.args.namespace_owns_webhooks)
+                .await
+                .with_context(|| format!("cannot set the owner of the {kind} {NAME}"))?;
+        }
+        Ok(())
+    }
+
+    async fn keep_crd(&mut self) -> Result<()> {
+        let crds = untyped::<CustomResourceDefinition>(&self.client);
+        if !self.is_crd_current {
+            upgrade_crd(&crds).await.with_context(|| format!("cannot upgrade the CRD {CRD}"))?;
+            self.is_crd_current = true;
+        }
+        let role = untyped::<ClusterRole>(&self.client).get(NAME).await;
+        let owner = reference::<ClusterRole>(&role.with_context(|| format!("cannot read the ClusterRole {NAME}"))?);
+        let outcome = set_owner(&crds, CRD, &owner, !self.args.keep_plugins).await;
+        outcome.with_context(|| format!("cannot set the owner of the CRD {CRD}"))
+    }
+}
+
+fn reference<K: Resource<DynamicType = ()>>(owner: &DynamicObject) -> OwnerReference {
+    OwnerReference {
+        api_version: K::api_version(&()).into(),
+        kind: K::kind(&()).into(),
+        name: owner.name_any(),
+        uid: owner.uid().unwrap_or_default(),
+        ..OwnerReference::default()
+    }
+}
+
+/// Adds or removes this owner, in place of any other of its kind. It is safe for replicas to do at once.
+async fn set_owner(objects: &Api<DynamicObject>, name: &str, owner: &OwnerReference, is_wanted: bool) -> Result<()> {
+    let object = objects.get(name).await?;
+    let others = object.owner_references().iter().filter(|other| other.kind != owner.kind);
+    let owners: Vec<_> = others.chain(is_wanted.then_some(owner)).cloned().collect();
+    if owners != object.owner_references() {
+        merge(objects, name, json!({"metadata": {"ownerReferences": owners}})).await?;
+    }
+    Ok(())
+}
+
+/// A later release's CRD stays: it takes every Plugin that this one does, and going back would prune their new fields.
+async fn upgrade_crd(crds: &Api<DynamicObject>) -> Result<()> {
+    let ours = env!("CARGO_PKG_VERSION");
+    let stored = crds.get(CRD).await?;
+    if stored.annotations().get(VERSION_ANNOTATION).is_some_and(|theirs| is_later(theirs, ours)) {
+        return Ok(());
+    }
+    let spec = davit_api::crd::definition()["spec"].take();
+    Ok(merge(crds, CRD, json!({"metadata": {"annotations": {VERSION_ANNOTATION: ours}}, "spec": spec})).await?)
+}
+
+fn is_later(version: &str, than: &str) -> bool {
+    let numbers = |text: &str| text.split(['.', '-', '+']).take(3).map(|part| part.parse().ok()).collect::<Vec<_>>();
+    let (version, than): (Vec<Option<u64>>, _) = (numbers(version), numbers(than));
+    version > than
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_later;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        assert!(is_later("0.10.0", "0.9.1") && is_later("1.0.0-rc.1", "0.9.0"));
+        assert!(!is_later("0.9.1", "0.10.0") && !is_later("0.1.0", "0.1.0") && !is_later("nonsense", "0.1.0"));
+    }
+}

@@ -1,0 +1,186 @@
+//! Removing what Davit has left in a cluster. What plugins made for users is never touched.
+
+mod finalizers;
+mod report;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use davit_api::marks;
+use davit_api::status::Status;
+use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams};
+use kube::{Client, ResourceExt};
+use serde_json::json;
+
+pub use self::report::Report;
+use crate::installation::{CRD, NAME, merge, untyped, webhook_configurations};
+
+const CHART_LABEL: &str = "app.kubernetes.io/name=davit";
+const PLUGIN_ROLE_LABELS: [&str; 2] = ["davit.dev/aggregate-to-host", "davit.dev/aggregate-to-agent"];
+
+pub struct Sweep {
+    pub client: Client,
+    pub keep_plugins: bool,
+    pub report: Report,
+}
+
+impl Sweep {
+    /// All that can go. An installation that runs is spared unless `force` is set, and its Deployment is left to
+    /// whatever installed it.
+    pub async fn cluster(&mut self, force: bool) -> Result<()> {
+        let selector = format!("{CHART_LABEL},app.kubernetes.io/component=host");
+        let hosts = list(&untyped::<Deployment>(&self.client), &selector).await;
+        let host = hosts.context("cannot look for an installed host")?.into_iter().next();
+        let plugins = self.plugins().await?;
+        for (kind, configurations) in webhook_configurations(&self.client) {
+            self.delete_labelled(kind, &configurations, marks::LOCAL_RUN, |_| true).await;
+        }
+
+        let mut spared = BTreeSet::new();
+        if let Some(host) = host {
+            let namespace = host.namespace().unwrap_or_default();
+            if !force && host.data["status"]["availableReplicas"].as_u64().is_some_and(|count| count > 0) {
+                spared.extend(plugins.iter().map(ResourceExt::name_any));
+                self.report.notes.push(format!(
+                    "Davit is running in the namespace {namespace}, so its plugins were left alone. \
+                     Remove it with `helm uninstall`, or add --force."
+                ));
+            } else {
+                self.stop_plugins(&plugins).await;
+                self.report.notes.push(format!(
+                    "Davit is still installed in the namespace {namespace}. \
+                     Finish with `helm uninstall` or `kubectl delete -f`, as it was installed."
+                ));
+            }
+        } else {
+            for (kind, configurations) in webhook_configurations(&self.client) {
+                self.delete_labelled(kind, &configurations, CHART_LABEL, is_named_as_ours).await;
+            }
+            self.stop_plugins(&plugins).await;
+            self.delete_chart_leftovers().await;
+        }
+        let resources = finalizers::all_resources(&self.client, &mut self.report).await?;
+        finalizers::remove(&self.client, &resources, &spared, &mut self.report).await;
+        Ok(())
+    }
+
+    /// The chart's pre-delete hook. It has little more than the host's rights, so it looks for finalizers only where
+    /// the Plugins say that they are.
+    pub async fn before_chart_goes(&mut self) -> Result<()> {
+        if self.keep_plugins {
+            return Ok(());
+        }
+        let plugins = self.plugins().await?;
+        self.stop_plugins(&plugins).await;
+        let statuses = plugins.iter().filter_map(|plugin| serde_json::from_value(plugin.data["status"].clone()).ok());
+        let kinds: Vec<_> = statuses.flat_map(|status: Status| status.finalized_kinds).collect();
+        let resources = finalizers::resources_of(&self.client, &kinds, &mut self.report).await;
+        finalizers::remove(&self.client, &resources, &BTreeSet::new(), &mut self.report).await;
+        Ok(())
+    }
+
+    fn plugin_api(&self) -> Api<DynamicObject> {
+        let version = davit_api::API_VERSION.rsplit('/').next().unwrap_or_default();
+        let kind = GroupVersionKind::gvk(davit_api::GROUP, version, davit_api::plugin::KIND);
+        Api::all_with(self.client.clone(), &ApiResource::from_gvk(&kind))
+    }
+
+    async fn plugins(&self) -> Result<Vec<DynamicObject>> {
+        list(&self.plugin_api(), "").await.context("cannot list the Plugins")
+    }
+
+    /// The webhooks go before any user's object is patched, since with a dead host they could refuse that.
+    async fn stop_plugins(&mut self, plugins: &[DynamicObject]) {
+        if !self.keep_plugins {
+            for plugin in plugins {
+                self.delete(davit_api::plugin::KIND, &self.plugin_api(), &plugin.name_any()).await;
+            }
+        }
+        for (kind, configurations) in webhook_configurations(&self.client) {
+            match configurations.get_opt(NAME).await {
+                Ok(Some(found)) if found.data["webhooks"].is_array() && !self.report.has("delete", kind, NAME) => {
+                    let emptied = merge(&configurations, NAME, json!({"webhooks": null}));
+                    self.report.act("remove the webhooks of", kind, NAME, emptied).await;
+                }
+                Ok(_) => {}
+                Err(error) => self.report.problems.push(format!("cannot read the {kind} {NAME}: {error}")),
+            }
+        }
+    }
+
+    /// What lies outside the namespace, and so outlives it.
+    async fn delete_chart_leftovers(&mut self) {
+        let crds = untyped::<CustomResourceDefinition>(&self.client);
+        match crds.get_opt(CRD).await {
+            Ok(Some(_)) if !self.keep_plugins => self.delete("CustomResourceDefinition", &crds, CRD).await,
+            Ok(Some(crd)) if !crd.owner_references().is_empty() => {
+                let freed = merge(&crds, CRD, json!({"metadata": {"ownerReferences": null}}));
+                if !self.report.act("remove the owner of", "CustomResourceDefinition", CRD, freed).await {
+                    // Deleting its owner would now take the Plugins that are to be kept.
+                    return;
+                }
+            }
+            Ok(_) => {}
+            Err(error) => return self.report.problems.push(format!("cannot read the CRD {CRD}: {error}")),
+        }
+        let keep_plugins = self.keep_plugins;
+        let is_doomed = |object: &DynamicObject| {
+            let is_plugins = PLUGIN_ROLE_LABELS.iter().any(|label| object.labels().contains_key(*label));
+            is_named_as_ours(object) && !(keep_plugins && is_plugins)
+        };
+        for (kind, objects) in [
+            ("ValidatingAdmissionPolicyBinding", untyped::<ValidatingAdmissionPolicyBinding>(&self.client)),
+            ("ValidatingAdmissionPolicy", untyped::<ValidatingAdmissionPolicy>(&self.client)),
+            ("ClusterRoleBinding", untyped::<ClusterRoleBinding>(&self.client)),
+        ] {
+            self.delete_labelled(kind, &objects, CHART_LABEL, is_doomed).await;
+        }
+        for label in PLUGIN_ROLE_LABELS.into_iter().chain([CHART_LABEL]) {
+            self.delete_labelled("ClusterRole", &untyped::<ClusterRole>(&self.client), label, is_doomed).await;
+        }
+    }
+
+    async fn delete_labelled(
+        &mut self,
+        kind: &str,
+        objects: &Api<DynamicObject>,
+        selector: &str,
+        is_doomed: impl Fn(&DynamicObject) -> bool,
+    ) {
+        match list(objects, selector).await {
+            Ok(mut found) => {
+                found.retain(is_doomed);
+                for object in found {
+                    self.delete(kind, objects, &object.name_any()).await;
+                }
+            }
+            Err(error) => self.report.problems.push(format!("cannot list the kind {kind}: {error}")),
+        }
+    }
+
+    async fn delete(&mut self, kind: &str, objects: &Api<DynamicObject>, name: &str) {
+        let deleted = async { objects.delete(name, &DeleteParams::background()).await.map(drop) };
+        self.report.act("delete", kind, name, deleted).await;
+    }
+}
+
+/// A label alone might be somebody else's.
+fn is_named_as_ours(object: &DynamicObject) -> bool {
+    object.name_any().strip_prefix(NAME).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+}
+
+/// A kind that is not served has no objects.
+async fn list(objects: &Api<DynamicObject>, selector: &str) -> kube::Result<Vec<DynamicObject>> {
+    match objects.list(&ListParams::default().labels(selector)).await {
+        Err(error) if has_code(&error, 404) => Ok(Vec::new()),
+        outcome => Ok(outcome?.items),
+    }
+}
+
+fn has_code(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}
