@@ -8,6 +8,7 @@ use davit_api::json;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
 
+use crate::observe::operator;
 use crate::plugin::Plugins;
 use crate::replica::peers;
 use crate::server::{self, Handler, Response};
@@ -36,6 +37,10 @@ impl Handler for Admin {
             ("/healthz", _) => server::text(StatusCode::OK, "ok"),
             ("/readyz", _) if self.ready.load(Ordering::Relaxed) => server::text(StatusCode::OK, "ok"),
             ("/metrics", _) => server::reply(StatusCode::OK, metrics::CONTENT_TYPE, metrics().render()),
+            (operator::PORT_PATH, _) => match operator::port().await {
+                Ok(port) => server::text(StatusCode::OK, port.to_string()),
+                Err(error) => server::text(StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}")),
+            },
             ("/serving", Some(plugins)) => {
                 server::reply(StatusCode::OK, "application/json", json::to_vec(&peers::own_report(plugins)))
             }

@@ -37,13 +37,7 @@ pub struct Loaded {
 impl ModuleArgs {
     /// Loads a Plugin document, or a module by path or reference, which is granted what it requests.
     pub async fn load(&self, argument: &str) -> anyhow::Result<Loaded> {
-        let path = Path::new(argument);
-        let is_document = path.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|one| end == *one));
-        let mut documents = if is_document && path.is_file() { source::from_file(path)? } else { Vec::new() };
-        if documents.len() > 1 {
-            bail!("{argument} holds {} Plugins; give one", documents.len());
-        }
-        let (document, reference) = match documents.pop() {
+        let (document, reference) = match plugin_document(argument)? {
             Some(plugin) => (Some(plugin.clone()), plugin.spec.module.parse()?),
             None => (None, fetch::reference(argument)?),
         };
@@ -61,6 +55,21 @@ impl ModuleArgs {
         });
         Ok(Loaded { plugin, module, limits: self.sandbox.limits() })
     }
+}
+
+/// The Plugin in the file that an argument names, unless it names a module.
+pub fn plugin_document(argument: &str) -> anyhow::Result<Option<Plugin>> {
+    let path = Path::new(argument);
+    let mut plugins = if argument == "-" || is_yaml_file(path) { source::from_file(path)? } else { Vec::new() };
+    if plugins.len() > 1 {
+        bail!("{argument} holds {} Plugins; give one", plugins.len());
+    }
+    Ok(plugins.pop())
+}
+
+pub fn is_yaml_file(path: &Path) -> bool {
+    path.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|one| end.eq_ignore_ascii_case(one)))
+        && path.is_file()
 }
 
 /// Reads the value of `--settings`: a YAML or JSON map, or the name of a file that holds one.
@@ -96,4 +105,15 @@ pub fn exit_code(answer: anyhow::Result<bool>) -> ExitCode {
         },
         |yes| ExitCode::from(u8::from(!yes)),
     )
+}
+
+/// Prints aligned columns, the first row being their headings.
+pub fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| text::line(&cell).into_owned())).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in &rows {
+        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        print(cells.join("   ").trim_end());
+    }
 }

@@ -71,7 +71,7 @@ pub struct Report {
     pub retry_after: Option<Duration>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Write {
     /// `create`, `apply`, `patch`, `delete` or `event`.
     pub verb: &'static str,

@@ -34,9 +34,7 @@ pub fn files_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
         }
         if entry.file_type()?.is_dir() {
             found.extend(files_under(&path)?);
-        } else if path.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|one| end == *one))
-            && path.is_file()
-        {
+        } else if crate::local::is_yaml_file(&path) {
             found.push(path);
         }
     }

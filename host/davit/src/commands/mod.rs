@@ -4,14 +4,17 @@ mod build;
 mod compile;
 mod completions;
 mod crd;
+mod diff;
 mod eval;
 mod inspect;
 mod new;
 mod pull;
 mod push;
+mod recordings;
 mod reference;
 mod replay;
 mod run;
+mod status;
 mod test;
 mod uninstall;
 
@@ -25,6 +28,9 @@ pub enum Command {
     Eval(eval::Args),
     Test(test::Args),
     Replay(replay::Args),
+    Diff(diff::Args),
+    Recordings(recordings::Args),
+    Status(status::Args),
     Inspect(inspect::Args),
     Push(push::Args),
     Pull(pull::Args),
@@ -47,6 +53,9 @@ impl Command {
             Self::Eval(args) => eval::run(args).await,
             Self::Test(args) => test::run(args).await,
             Self::Replay(args) => replay::run(args).await,
+            Self::Diff(args) => diff::run(args).await,
+            Self::Recordings(args) => recordings::run(args).await,
+            Self::Status(args) => status::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Push(args) => push::run(args).await,
             Self::Pull(args) => pull::run(args).await,

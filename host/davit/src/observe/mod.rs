@@ -8,7 +8,8 @@ use std::sync::{Arc, LazyLock};
 
 use davit_api::plugin::Mode;
 use davit_api::record::Record;
-use davit_api::{Key, Target, World};
+use davit_api::{Key, Kind, Target, World};
+use davit_cluster::apply::Report;
 use davit_sandbox::{Call, Guest, Input, Outcome};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -98,6 +99,42 @@ pub struct Write {
     pub error: Option<String>,
 }
 
+impl Write {
+    pub fn all(report: &Report, monitor: bool) -> Vec<Self> {
+        let result = if monitor { WriteResult::Monitored } else { WriteResult::Done };
+        let made = report.writes.iter().map(|write| Self {
+            verb: write.verb,
+            target: write.target.clone(),
+            result,
+            error: None,
+        });
+        let failed = report.failures.iter().filter_map(|failure| {
+            let verb = match failure.effect.as_str() {
+                "own" | "apply" => "apply",
+                "create" => "create",
+                "delete" | "prune" => "delete",
+                _ => "patch",
+            };
+            Some(Self {
+                verb,
+                target: failure.target.clone()?,
+                result: WriteResult::Failed,
+                error: Some(failure.message.clone()),
+            })
+        });
+        made.chain(failed).collect()
+    }
+}
+
+/// Why a call is made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Occasion<'a> {
+    /// What woke the key or the node hook, in words.
+    pub cause: &'a str,
+    /// The API server's `traceparent` header.
+    pub trace_parent: Option<&'a str>,
+}
+
 #[derive(Clone)]
 pub struct HookObserver {
     pub plugin: Arc<Observer>,
@@ -105,8 +142,8 @@ pub struct HookObserver {
 }
 
 impl HookObserver {
-    /// [`Guest::call`], observed. `parent` is the `traceparent` header of the request that caused it.
-    pub async fn call(&self, guest: &Guest, call: Call, world: Arc<dyn World>, parent: Option<&str>) -> Outcome {
+    /// [`Guest::call`], observed.
+    pub async fn call(&self, guest: &Guest, call: Call, world: Arc<dyn World>, occasion: Occasion<'_>) -> Outcome {
         let (input, monitor) = (call.input.clone(), call.dry);
         let outcome = if self.plugin.recorder.is_on() {
             let tape = Arc::new(Tape::new(world));
@@ -123,24 +160,31 @@ impl HookObserver {
         if let Some(error) = &error {
             self.note_error(&format!("{}: {error}", subject(&input)));
         }
-        if let (Input::Admission(review), true) = (&input, class != metrics::Outcome::Ok) {
-            let woken_by = format!("a {} request", review.operation);
-            self.note_act(Some(review.target()), &subject(&input), &woken_by, admission_deed(&outcome, monitor));
+        if class != metrics::Outcome::Ok {
+            let (object, woken_by) = match &input {
+                Input::Admission(review) => (Some(review.target()), format!("a request to {}", review.operation)),
+                Input::Reconcile(key) => (key.target(), occasion.cause.to_owned()),
+                Input::Node { name } => {
+                    (Some(Target::new(&Kind::new("v1", "Node"), None, name)), occasion.cause.to_owned())
+                }
+                Input::Configure => (None, String::new()),
+            };
+            self.note_act(object, &subject(&input), &woken_by, objection(&outcome, monitor));
         }
+        tracing::debug!(plugin = guest.name(), hook = self.metrics.name, cause = occasion.cause, elapsed = ?outcome.elapsed, "called");
         if traces::enabled() {
             let (plugin, hook, subject) = (guest.name(), &self.metrics.name, &subject(&input));
-            let (error, elapsed) = (error.as_deref(), outcome.elapsed);
+            let (error, elapsed, parent) = (error.as_deref(), outcome.elapsed, occasion.trace_parent);
             traces::record(&traces::Call { plugin, hook, subject, outcome: class, error, elapsed, parent });
         }
         outcome
     }
 
     /// Notes what came of a reconcile or a tick, for the key's object and for each that was written.
-    pub fn acted(&self, key: &Key, woken_by: &str, outcome: &Outcome, writes: &[Write]) {
+    pub fn acted(&self, key: &Key, woken_by: &str, writes: &[Write]) {
         const LISTED: usize = 5;
         let mut deeds: Vec<String> = writes.iter().take(LISTED).map(deed).collect();
         deeds.extend((writes.len() > LISTED).then(|| format!("and {} more", writes.len() - LISTED)));
-        deeds.extend(outcome.result.as_ref().err().map(|error| format!("failed: {error}")));
         if deeds.is_empty() {
             return;
         }
@@ -155,12 +199,21 @@ impl HookObserver {
         self.note_act(key.target(), &subject, woken_by, deeds.join("; "));
     }
 
+    /// Takes a key's shares out of the plugin's gauges.
+    pub fn forget_gauges(&self, key: &Key) {
+        self.plugin.metrics.guest.lock().set_gauges(&self.gauge_owner(key), []);
+    }
+
+    fn gauge_owner(&self, key: &Key) -> String {
+        format!("{}/{key}", self.metrics.name)
+    }
+
     fn take_samples(&self, input: &Input, outcome: &Outcome) {
         // An admission hook has no key whose old gauges need clearing, so most of its calls take no lock here.
         let owner = match input {
             _ if outcome.result.is_err() => return,
             Input::Admission(_) if outcome.metrics.is_empty() => return,
-            Input::Reconcile(key) => format!("{}/{key}", self.metrics.name),
+            Input::Reconcile(key) => self.gauge_owner(key),
             _ => self.metrics.name.clone(),
         };
         self.plugin.metrics.guest.lock().take(&owner, &outcome.metrics);
@@ -198,6 +251,7 @@ pub fn subject(input: &Input) -> String {
 
 fn deed(write: &Write) -> String {
     let Write { verb, target, result, error } = write;
+    let verb = if *verb == "event" { "make an event on" } else { verb };
     match result {
         WriteResult::Done => format!("{verb} {target}"),
         WriteResult::Monitored => format!("would {verb} {target}"),
@@ -205,7 +259,8 @@ fn deed(write: &Write) -> String {
     }
 }
 
-fn admission_deed(outcome: &Outcome, monitor: bool) -> String {
+/// What a call did that was not simply to agree.
+fn objection(outcome: &Outcome, monitor: bool) -> String {
     let would = if monitor { "would have " } else { "" };
     let verdict = match &outcome.result {
         Ok(_) => outcome.verdict().cloned().unwrap_or_default(),

@@ -15,14 +15,20 @@ use http_body_util::Full;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+use tokio::sync::OnceCell;
 
 use super::OBSERVERS;
 
 /// The path on the admin port that gives this port's number.
 pub const PORT_PATH: &str = "/operator-port";
 
-/// Starts serving on a free port, and gives its number.
-pub async fn serve() -> anyhow::Result<u16> {
+/// The port's number. It is opened when first asked for.
+pub async fn port() -> anyhow::Result<u16> {
+    static PORT: OnceCell<u16> = OnceCell::const_new();
+    PORT.get_or_try_init(serve).await.copied()
+}
+
+async fn serve() -> anyhow::Result<u16> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
     let port = listener.local_addr()?.port();
     tokio::spawn(async move {

@@ -17,7 +17,7 @@ use super::monitor::Monitor;
 use super::supervisor::Supervisor;
 use super::{Serving, source};
 use crate::host::Host;
-use crate::telemetry::metrics::{PluginMetrics, metrics};
+use crate::observe::{Description, Observer};
 
 /// How far this process is with the plugin's current spec.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub struct State {
 pub struct Slot {
     pub name: String,
     pub monitor: Arc<Monitor>,
-    pub metrics: Arc<PluginMetrics>,
+    pub observer: Arc<Observer>,
     /// Cancelled when the Plugin is deleted, and never by a shutdown.
     pub removed: CancellationToken,
     state: watch::Sender<State>,
@@ -64,6 +64,19 @@ impl Slot {
     }
 
     pub(super) fn publish(&self, state: State) {
+        let (standing, problem) = match &state.progress {
+            Progress::Loading => ("Loading", None),
+            Progress::Current => ("Ready", None),
+            Progress::Failed(problem) => (problem.reason, Some(problem.to_string())),
+        };
+        let version = state.serving.as_ref().map(|serving| serving.record.version.clone()).unwrap_or_default();
+        self.observer.describe(Description {
+            version,
+            mode: state.plugin.spec.mode,
+            state: standing.to_owned(),
+            problem,
+        });
+        self.observer.set_record(state.plugin.spec.record.clone());
         self.state.send_replace(state);
         self.any_changed.send_replace(());
     }
@@ -101,6 +114,12 @@ pub fn plugin_kind() -> Kind {
 impl Plugins {
     fn new(host: Arc<Host>, origin: Origin) -> Arc<Self> {
         Arc::new(Self { host, origin, slots: RwLock::default(), changed: watch::Sender::new(()) })
+    }
+
+    pub fn of(host: Arc<Host>, plugin: Plugin) -> Arc<Self> {
+        let plugins = Self::new(host, Origin::File);
+        plugins.put(plugin);
+        plugins
     }
 
     /// A file that cannot be read is reported, and is fatal only if that leaves no plugin.
@@ -209,7 +228,7 @@ impl Plugins {
         }
         let slot = Arc::new(Slot {
             monitor: Arc::new(Monitor::new(&name, self.host.limits.log_lines_per_second)),
-            metrics: metrics().plugin(&name),
+            observer: Observer::for_plugin(&name),
             removed: CancellationToken::new(),
             state: watch::Sender::new(State {
                 plugin: plugin.clone(),

@@ -311,7 +311,7 @@ impl Supervisor {
             .unwrap_or_else(|| Arc::new(policy));
         let hooks = current.configuration.configured.hooks.within(&policy.grants);
         Arc::new(Serving {
-            hook_metrics: hooks.names().map(|hook| (hook.to_owned(), self.slot.metrics.hook(hook))).collect(),
+            hook_observers: hooks.names().map(|hook| (hook.to_owned(), self.slot.observer.hook(hook))).collect(),
             guest: current.guest.with_hooks(hooks),
             retired: self.retired.as_ref().map(|(guest, _)| guest.clone()),
             policy,
@@ -321,13 +321,12 @@ impl Supervisor {
             notice: self.reconfigure_problem.clone().or_else(|| current.configuration.configured.notice.clone()),
             view: self.view.clone(),
             monitor: self.slot.monitor.clone(),
-            metrics: self.slot.metrics.clone(),
+            observer: self.slot.observer.clone(),
         })
     }
 
     fn publish(&self) {
         let earlier = self.slot.serving();
-        self.slot.metrics.ready.set((self.progress == Progress::Current).into());
         self.slot.publish(State {
             plugin: self.plugin.clone(),
             serving: self.current.as_ref().map(|current| self.serving(current, earlier.as_ref())),

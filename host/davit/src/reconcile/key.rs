@@ -15,9 +15,9 @@ use davit_sandbox::{Call, Input, LastCall, Outcome};
 
 use super::Controller;
 use super::queue::{Cause, Next, Turn};
+use crate::observe::Write;
 use crate::plugin::monitor::Would;
 use crate::plugin::serving::Occasion;
-use crate::telemetry::metrics::WriteResult;
 
 const SHORTEST_REQUEUE: Duration = Duration::from_millis(50);
 /// A call that takes longer than this is followed by a rest as long as itself.
@@ -31,13 +31,22 @@ pub struct Remembered {
     writes: Memory,
     backoff: Backoff,
     /// What was last logged about it, so that a key which keeps failing is not a flood.
-    complaint: Option<String>,
+    pub complaint: Option<String>,
+    /// What woke it for its latest turn.
+    cause: String,
 }
 
 impl Default for Remembered {
     fn default() -> Self {
         let backoff = Backoff::new(Duration::from_millis(100), Duration::from_mins(2));
-        Self { reader: None, last: LastCall::default(), writes: Memory::default(), backoff, complaint: None }
+        Self {
+            reader: None,
+            last: LastCall::default(),
+            writes: Memory::default(),
+            backoff,
+            complaint: None,
+            cause: String::new(),
+        }
     }
 }
 
@@ -55,10 +64,12 @@ impl Controller {
         let owner =
             Owner { plugin: self.serving.name().to_owned(), hook: self.hook.name.clone(), key: Key::clone(&turn.key) };
         turn.remembered.reader = None;
+        turn.remembered.cause = turn.cause.to_string();
         let result = match self.standing(&owner).await {
             Ok(Standing::Call(subject)) => self.call(&owner, subject, turn).await,
             Ok(Standing::Release(subject)) => {
-                self.account(&owner, &self.applier.set_finalizer(&owner, &subject, false).await).await
+                self.account(&owner, &turn.remembered.cause, &self.applier.set_finalizer(&owner, &subject, false).await)
+                    .await
             }
             Ok(Standing::Left) => Ok(Next::default()),
             Err(error) => Err(error.to_string()),
@@ -69,12 +80,15 @@ impl Controller {
                 remembered.backoff.reset();
                 remembered.complaint = None;
                 if next.again.is_none() && !next.keep && !self.queue.objects(&owner.key).0 {
-                    self.serving.forget_gauges(&owner.hook, &owner.key);
+                    self.serving.observer(&owner.hook).forget_gauges(&owner.key);
                 }
                 next
             }
             Err(error) => {
-                if remembered.complaint.as_ref() != Some(&error) && self.serving.guest.may_log() {
+                if remembered.complaint.as_ref() != Some(&error)
+                    && self.preview.is_none()
+                    && self.serving.guest.may_log()
+                {
                     tracing::warn!(plugin = owner.plugin, hook = owner.hook, key = %owner.key, "the reconcile failed, and will be retried: {error}");
                 }
                 remembered.complaint = Some(error);
@@ -157,7 +171,9 @@ impl Controller {
             .as_ref()
             .filter(|subject| self.hook.finalizer && !subject.is_terminating() && !self.holds_finalizer(subject))
         {
-            let next = self.account(owner, &self.applier.set_finalizer(owner, subject, true).await).await?;
+            let next = self
+                .account(owner, &turn.remembered.cause, &self.applier.set_finalizer(owner, subject, true).await)
+                .await?;
             if next.again.is_some() {
                 return Ok(next);
             }
@@ -175,7 +191,7 @@ impl Controller {
             last: remembered.last.clone(),
             ..self.serving.new_call(&owner.hook, Input::Reconcile(owner.key.clone()))
         };
-        let (world, cause) = (self.host.world(Some(reader.clone())), turn.cause.to_string());
+        let (world, cause) = (self.host.world(Some(reader.clone())), remembered.cause.clone());
         let called =
             self.serving.call(&self.serving.guest, call, world, Occasion { cause: &cause, ..Occasion::default() });
         let Some(outcome) = self.stop.run_until_cancelled(called).await else { return Ok(Next::default()) };
@@ -183,7 +199,7 @@ impl Controller {
             (Some(plan), _) => self.carry_out(owner, subject.as_deref(), &reader, plan, &outcome, remembered).await,
             (None, failed) => {
                 let error = failed.as_ref().err().map(ToString::to_string).unwrap_or_default();
-                if self.serving.is_monitoring() {
+                if self.serving.is_monitoring() && self.preview.is_none() {
                     self.serving.monitor.note(
                         &owner.hook,
                         Would::Fail,
@@ -226,7 +242,7 @@ impl Controller {
         let requeue = plan.requeue_after().map(|delay| (delay.max(SHORTEST_REQUEUE), Cause::Requeue));
         // Not every failed read can wake the key, and it may have held back a prune or a finalizer.
         let reread = outcome.read_failed.then_some((Duration::from_secs(fastrand::u64(30..60)), Cause::Retry));
-        let again = match self.account(owner, &report).await {
+        let again = match self.account(owner, &remembered.cause, &report).await {
             Ok(next) => next.again,
             Err(error) if requeue.is_none() => return Err(error),
             Err(error) => {
@@ -246,30 +262,25 @@ impl Controller {
     }
 
     /// Counts and reports what was written, and says when the rest is to be tried.
-    async fn account(&self, owner: &Owner, report: &Report) -> Result<Next, String> {
-        let metrics = self.serving.hook_metrics(&owner.hook);
+    async fn account(&self, owner: &Owner, cause: &str, report: &Report) -> Result<Next, String> {
+        if let Some(preview) = &self.preview {
+            preview.lock().note(&owner.key, report);
+            return Ok(Next::default());
+        }
+        self.serving.observer(&owner.hook).acted(&owner.key, cause, &Write::all(report, self.serving.is_monitoring()));
         for write in &report.writes {
             if self.serving.is_monitoring() {
-                metrics.count_write(write.verb, WriteResult::Monitored);
                 self.serving.monitor.note(
                     &owner.hook,
                     Would::Write,
                     &format!("would {} {} for {}", write.verb, write.target, owner.key),
                 );
             } else {
-                metrics.count_write(write.verb, WriteResult::Done);
                 tracing::debug!(plugin = owner.plugin, key = %owner.key, "{} {}", write.verb, write.target);
             }
         }
         for target in &report.contested {
             self.report_fight(owner, target).await;
-        }
-        for failure in &report.failures {
-            let verb = ["create", "patch", "delete"].into_iter().find(|verb| *verb == failure.effect);
-            metrics.count_write(
-                verb.unwrap_or(if failure.effect == "prune" { "delete" } else { "apply" }),
-                WriteResult::Failed,
-            );
         }
         if let Some(first) = report.failures.first() {
             return Err(first.to_string());

@@ -4,6 +4,7 @@
 //! calls the guest and has its plan carried out.
 
 mod key;
+pub mod preview;
 mod queue;
 mod sources;
 
@@ -27,6 +28,8 @@ struct Controller {
     applier: Applier,
     queue: Arc<Queue>,
     stop: CancellationToken,
+    /// Where a dry run's findings go.
+    preview: Option<Arc<parking_lot::Mutex<preview::Preview>>>,
 }
 
 /// Whether the reconcilers of one can go on for the other, keeping what they remember.
@@ -63,7 +66,7 @@ pub async fn run(host: Arc<Host>, slot: Arc<Slot>, lead: Lead, shutdown: Cancell
         }
         stop.cancel();
         while running.join_next().await.is_some() {}
-        slot.metrics.guest.lock().clear_gauges();
+        slot.observer.metrics.guest.lock().clear_gauges();
     }
 }
 
@@ -80,6 +83,7 @@ fn start(host: &Arc<Host>, serving: &Arc<Serving>, lead: &Lead, stop: &Cancellat
         applier: applier.clone(),
         queue: Arc::new(Queue::new(serving.hook_metrics(&hook.name))),
         stop: stop.clone(),
+        preview: None,
     };
     serving.guest.hooks().reconcile.iter().map(|hook| Arc::new(controller(hook)).run()).collect()
 }

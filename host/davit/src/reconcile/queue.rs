@@ -107,6 +107,10 @@ impl Queue {
         self.keys.lock().entries.get(key).map_or((false, false), |entry| (entry.objects > 0, entry.had_objects))
     }
 
+    pub fn waiting(&self) -> usize {
+        self.keys.lock().ready.len()
+    }
+
     fn make_ready(&self, keys: &mut Keys, key: Arc<Key>) {
         keys.ready.push_back(key);
         self.metrics.queue_depth.inc();
