@@ -134,3 +134,13 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+# Alert rules, for the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with the Grafana dashboard. The label is the one that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

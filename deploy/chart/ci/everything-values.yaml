@@ -30,3 +30,5 @@ networkPolicy:
   webhookFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]
   metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
 serviceMonitor: {enabled: true, labels: {release: prometheus}}
+prometheusRule: {enabled: true, labels: {release: prometheus}}
+dashboard: {enabled: true}
