@@ -1,7 +1,6 @@
 //! The chain of controllers above a pod, for owners of any kind.
 
-use davit_sdk::reads::ServedKind;
-use davit_sdk::{ErrorKind, Kind, Metadata, Object, OwnerReference, Result, reads};
+use davit_sdk::{ErrorKind, Kind, Metadata, Object, OwnerReference, Result, Target, reads};
 
 use crate::settings::Rule;
 
@@ -42,12 +41,11 @@ impl Owner {
 pub fn climb(namespace: &str, pod: &Metadata) -> Result<Vec<Owner>> {
     let mut chain: Vec<Owner> = Vec::new();
     let mut next = pod.controller().cloned();
-    let kinds = if next.is_some() { reads::kinds()? } else { Vec::new() };
     while let Some(reference) = next.take() {
         if chain.len() == LONGEST_CHAIN || chain.iter().any(|owner| owner.reference.uid == reference.uid) {
             break;
         }
-        let owner = Owner { found: find(&kinds, namespace, &reference)?, reference };
+        let owner = Owner { found: find(&reference.target(namespace))?, reference };
         next = owner.metadata().and_then(Metadata::controller).cloned();
         chain.push(owner);
     }
@@ -65,28 +63,36 @@ pub fn resolve<'a>(chain: &'a [Owner], rules: &[Rule]) -> Option<&'a Owner> {
     }
 }
 
-fn find(kinds: &[ServedKind], namespace: &str, reference: &OwnerReference) -> Result<Found> {
-    // A reference may name a version that is no longer served.
-    let named = Kind::new(&reference.api_version, &reference.kind);
-    let served = (kinds.iter().filter(|served| served.kind == reference.kind))
-        .map(|served| (Kind::new(&served.api_version, &served.kind), served.namespaced))
-        .filter(|(kind, _)| kind.group() == named.group())
-        .min_by_key(|(kind, _)| *kind != named);
-    let Some((kind, namespaced)) = served else { return Ok(Found::Unreadable) };
-    let cached = reads::get(&kind, if namespaced { namespace } else { "" }, &reference.name).fields(&[
-        "metadata.annotations",
-        "metadata.ownerReferences",
-        "metadata.deletionTimestamp",
-    ]);
+fn find(owner: &Target) -> Result<Found> {
+    if !reads::allowed("get", owner)? {
+        return Ok(Found::Unreadable);
+    }
+    let found = match read(owner) {
+        // The reference may name a version that is no longer served, or a cluster-scoped kind.
+        Err(error) if matches!(error.kind, ErrorKind::NotServed | ErrorKind::Other) => {
+            discover(owner)?.map_or(Ok(Found::Unreadable), |served| read(&served))
+        }
+        found => found,
+    };
+    found.or_else(|error| if error.kind == ErrorKind::Forbidden { Ok(Found::Unreadable) } else { Err(error) })
+}
+
+fn discover(owner: &Target) -> Result<Option<Target>> {
+    Ok(reads::kinds()?.into_iter().find_map(|served| {
+        let kind = Kind::new(&served.api_version, &served.kind);
+        let namespace = if served.namespaced { owner.namespace.clone() } else { String::new() };
+        let is_same_kind = kind.kind == owner.kind.kind && kind.group() == owner.kind.group();
+        is_same_kind.then(|| Target { kind, namespace, ..owner.clone() })
+    }))
+}
+
+fn read(owner: &Target) -> Result<Found> {
+    let fields = ["metadata.annotations", "metadata.ownerReferences", "metadata.deletionTimestamp"];
+    let cached = reads::get(&owner.kind, &owner.namespace, &owner.name).fields(&fields);
     // An owner that is milliseconds old may not be in the cache yet.
     for query in [cached.clone(), cached.live()] {
-        match query.fetch::<Object>() {
-            Ok(Some(owner)) if owner.metadata.uid == reference.uid => return Ok(Found::Present(owner.metadata.into())),
-            Ok(_) => {}
-            Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::NotServed) => {
-                return Ok(Found::Unreadable);
-            }
-            Err(error) => return Err(error),
+        if let Some(found) = query.fetch::<Object>()?.filter(|found| found.metadata.uid == owner.uid) {
+            return Ok(Found::Present(found.metadata.into()));
         }
     }
     Ok(Found::Missing)

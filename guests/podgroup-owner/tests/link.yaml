@@ -55,6 +55,20 @@ cases:
       settings: {rules: [{apiVersion: argoproj.io/v9, kind: Workflow}]}
     admit: {object: *executor}
     expect: {object: {metadata: {annotations: {scheduling.k8s.io/group-name: davit-workflow-flow-16ltdlr3drc6}}}}
+  - name: a cluster-scoped owner is climbed too
+    given:
+      extraGrants: {resources: [{apiGroups: [example.com], kinds: [Fleet], verbs: [get]}]}
+      objects:
+        - apiVersion: example.com/v1
+          kind: Fleet
+          metadata: {name: all, annotations: {scheduling.volcano.sh/group-min-member: "2"}}
+    admit:
+      object:
+        <<: *pod
+        metadata:
+          <<: *metadata
+          ownerReferences: [{apiVersion: example.com/v1, kind: Fleet, name: all, uid: uid-all, controller: true}]
+    expect: {object: {metadata: {annotations: {scheduling.k8s.io/group-name: podgroup-uid-all}}}}
   - name: level -1 is the owner below the match
     given: {extraGrants: *runners}
     admit: {object: *executor}
