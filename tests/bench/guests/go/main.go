@@ -9,36 +9,35 @@ import (
 )
 
 type container struct {
-	Name            string
+	Name, Image     string
 	SecurityContext struct{ Privileged bool }
 }
 
-func privileged(read func(any, ...string) (bool, error)) (names []string, err error) {
+func privileged(read func(any, ...string) (bool, error)) ([]container, error) {
 	var pod struct {
 		Spec struct{ Containers, InitContainers, EphemeralContainers []container }
 	}
-	_, err = read(&pod, "spec")
-	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers, pod.Spec.EphemeralContainers) {
-		if container.SecurityContext.Privileged {
-			names = append(names, container.Name)
-		}
-	}
-	return names, err
+	_, err := read(&pod, "spec")
+	all := slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers, pod.Spec.EphemeralContainers)
+	return slices.DeleteFunc(all, func(each container) bool { return !each.SecurityContext.Privileged }), err
 }
 
 func init() {
 	davit.OnAdmit("pods", func(call *davit.Admission) error {
-		names, err := privileged(call.Object)
-		if len(names) == 0 {
+		containers, err := privileged(call.Object)
+		if err != nil || len(containers) == 0 {
 			return err
 		}
-		// A pod from before the plugin must still be able to lose its finalizers.
-		before, err := privileged(call.OldObject)
-		names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(before, name) })
-		if len(names) > 0 {
-			call.Deny("privileged containers are not allowed: " + strings.Join(names, ", "))
+		// A pod from before the plugin may still change in other ways, or it could never lose its finalizers.
+		if before, err := privileged(call.OldObject); err != nil || slices.Equal(before, containers) {
+			return err
 		}
-		return err
+		var names []string
+		for _, container := range containers {
+			names = append(names, container.Name)
+		}
+		call.Deny("privileged containers are not allowed: " + strings.Join(names, ", "))
+		return nil
 	})
 }
 

@@ -7,13 +7,12 @@ const privileged = (pod) =>
   ["containers", "initContainers", "ephemeralContainers"]
     .flatMap((sort) => pod?.spec?.[sort] ?? [])
     .filter((container) => container.securityContext?.privileged)
-    .map((container) => container.name);
+    .map(({ name, image }) => ({ name, image }));
 
 davit.onAdmit("pods", (call) => {
-  const names = privileged(call.object(["spec"]));
-  if (names.length === 0) return;
-  // A pod from before the plugin must still be able to lose its finalizers.
-  const before = privileged(call.oldObject(["spec"]));
-  const added = names.filter((name) => !before.includes(name));
-  if (added.length > 0) call.deny(`privileged containers are not allowed: ${added.join(", ")}`);
+  const containers = privileged(call.object(["spec"]));
+  if (containers.length === 0) return;
+  // A pod from before the plugin may still change in other ways, or it could never lose its finalizers.
+  if (JSON.stringify(containers) === JSON.stringify(privileged(call.oldObject(["spec"])))) return;
+  call.deny(`privileged containers are not allowed: ${containers.map(({ name }) => name).join(", ")}`);
 });

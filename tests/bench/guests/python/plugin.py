@@ -3,10 +3,10 @@
 import davit
 
 
-def privileged(pod: davit.Object | None) -> list[str]:
+def privileged(pod: davit.Object | None) -> list[tuple[str, str | None]]:
     spec = (pod or {}).get("spec") or {}
     return [
-        container["name"]
+        (container["name"], container.get("image"))
         for sort in ("containers", "initContainers", "ephemeralContainers")
         for container in spec.get(sort) or []
         if (container.get("securityContext") or {}).get("privileged")
@@ -15,8 +15,7 @@ def privileged(pod: davit.Object | None) -> list[str]:
 
 @davit.on_admit("pods")
 def pods(call: davit.Admission) -> None:
-    if names := privileged(call.object(["spec"])):
-        # A pod from before the plugin must still be able to lose its finalizers.
-        before = privileged(call.old_object(["spec"]))
-        if names := [name for name in names if name not in before]:
-            call.deny(f"privileged containers are not allowed: {', '.join(names)}")
+    containers = privileged(call.object(["spec"]))
+    # A pod from before the plugin may still change in other ways, or it could never lose its finalizers.
+    if containers and containers != privileged(call.old_object(["spec"])):
+        call.deny(f"privileged containers are not allowed: {', '.join(name for name, _ in containers)}")
