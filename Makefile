@@ -36,6 +36,11 @@ guest-%: setup-build
 	@mkdir -p dist/guests
 	@$(GUEST_RUST) $(DAVIT) build $(or $(filter %/$*,$(GUEST_DIRS)),$(error no guest is named $*)) --out dist/guests/$*.wasm
 
+# The guest of the host's own tests, which is never shipped.
+.PHONY: puppet
+puppet: $(BUILT_DAVIT) setup-build
+	@$(GUEST_RUST) $(DAVIT) build guests/testing/puppet --out dist/testing/puppet.wasm
+
 .PHONY: dist docs lint-dependencies
 RELEASE_DAVIT := $(if $(BUILT_DAVIT),$(TARGET_DIR)/release/davit,$(DAVIT))
 dist: setup-build ## Build dist/davit, dist/guests and the release archive
@@ -59,7 +64,7 @@ demo: guests ## Show the bundled features on a local control plane
 	@scripts/setup cluster
 	@DAVIT=$(DAVIT) $(dir $(DAVIT))local-cluster demo/run $(SCENES)
 
-test: setup guests test-guests test-go-sdk ## Run the tests
+test: setup guests puppet test-guests test-go-sdk ## Run the tests
 	cargo test --locked --workspace --no-fail-fast
 
 test-guests: guests
@@ -68,7 +73,7 @@ test-guests: guests
 	  $(DAVIT) test dist/guests/$${guest##*/}.wasm $$guest/tests; \
 	done
 
-test-long: setup setup-languages guests ## Run the tests that take too long for CI
+test-long: setup setup-languages guests puppet ## Run the tests that take too long for CI
 	cargo test --locked --workspace --no-fail-fast -- --ignored
 
 lint: lint-shell lint-dependencies lint-chart lint-guests lint-host lint-languages ## Check formatting and run the linters

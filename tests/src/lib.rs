@@ -34,6 +34,7 @@ mod node;
 mod objects;
 mod paths;
 mod process;
+pub mod puppet;
 mod registry;
 mod volcano;
 mod wait;
