@@ -25,7 +25,8 @@ pub fn plugin(name: &str, spec: Value) -> Value {
 /// A Plugin whose hooks `check` and `change` see the ConfigMaps labelled `puppet: NAME`, with `spec` merged into it.
 pub fn admitting(name: &str, spec: Value) -> Value {
     let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "operations": ["*"]}]);
-    let hook = |label: String| json!({"enabled": true, "rules": rules, "objectSelector": {"matchLabels": {"puppet": label}}});
+    let hook =
+        |label: String| json!({"enabled": true, "rules": rules, "objectSelector": {"matchLabels": {"puppet": label}}});
     let mut grant = rules.clone();
     grant[0]["mutate"] = true.into();
     let hooks = json!({"admission": {"check": hook(name.to_owned()), "change": hook(format!("{name}-change"))}});
@@ -71,7 +72,8 @@ pub fn play(host: &Host, route: &str, steps: Value) -> Value {
 
 /// The result of one step at the hook `check`. If that ends the call, it is `{"failed": MESSAGE}`.
 pub fn ask(host: &Host, plugin: &str, step: Value) -> Value {
-    let status = &play(host, &format!("{plugin}/check"), json!([step, ["as-text", "$0"], ["verdict.deny", 418, "$1"]]))["status"];
+    let status = &play(host, &format!("{plugin}/check"), json!([step, ["as-text", "$0"], ["verdict.deny", 418, "$1"]]))
+        ["status"];
     let message = status["message"].as_str().unwrap_or_default();
     if status["code"] == 418 { serde_json::from_str(message).unwrap() } else { json!({"failed": message}) }
 }

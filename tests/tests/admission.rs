@@ -1,5 +1,6 @@
 //! Admission hooks, called by a real API server.
-#![allow(clippy::unwrap_used, clippy::needless_pass_by_value, reason = "helpers of tests")]
+#![cfg(test)]
+#![allow(clippy::needless_pass_by_value, reason = "helpers take `json!` literals")]
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -21,24 +22,43 @@ fn verdicts_patches_and_failures_reach_the_caller() {
     let cluster = Cluster::shared();
     let maps = cluster.objects("v1/ConfigMap", &cluster.namespace("verdicts"));
     let lenient = json!({"settings": {"hooks": {"admission": {"check": {"failurePolicy": "Ignore"}}}}});
-    let host = Host::on(cluster).plugin(puppet::admitting("strict", json!({}))).plugin(puppet::admitting("lenient", lenient)).start();
+    let host = Host::on(cluster)
+        .plugin(puppet::admitting("strict", json!({})))
+        .plugin(puppet::admitting("lenient", lenient))
+        .start();
     ["strict", "strict-change", "lenient"].into_iter().for_each(|puppet| await_hook(&maps, puppet));
 
     let denied = try_script(&maps, "strict", json!([["verdict.warn", "careful"], ["verdict.deny", 429, "later"]]));
-    assert!(denied.code == 429 && denied.message().ends_with("later") && denied.warnings[0].contains("careful"), "{denied:?}");
+    assert!(
+        denied.code == 429 && denied.message().ends_with("later") && denied.warnings[0].contains("careful"),
+        "{denied:?}"
+    );
     let trapped = try_script(&maps, "strict", json!([["trap"]]));
-    assert!(trapped.code == 500 && trapped.message().contains("the plugin strict failed: the guest trapped"), "{trapped:?}");
+    assert!(
+        trapped.code == 500 && trapped.message().contains("the plugin strict failed: the guest trapped"),
+        "{trapped:?}"
+    );
     let ignored = try_script(&maps, "lenient", json!([["verdict.deny"], ["fail", "no luck"]]));
     assert!(ignored.is_success() && ignored.warnings[0].contains("no luck"), "{ignored:?}");
 
-    let relabel = json!([["verdict.patch", [{"op": "replace", "path": "/metadata/labels", "value": {"puppet": "", "a": "b"}}]]]);
+    let relabel =
+        json!([["verdict.patch", [{"op": "replace", "path": "/metadata/labels", "value": {"puppet": "", "a": "b"}}]]]);
     assert_eq!(try_script(&maps, "strict-change", relabel.clone()).ok()["metadata"]["labels"]["a"], "b");
-    let patch = BASE64_STANDARD.decode(puppet::play(&host, "strict/change", relabel)["patch"].as_str().unwrap()).unwrap();
-    assert_eq!(serde_json::from_slice::<Value>(&patch).unwrap(), json!([{"op": "add", "path": "/metadata/labels/a", "value": "b"}]));
+    let patch =
+        BASE64_STANDARD.decode(puppet::play(&host, "strict/change", relabel)["patch"].as_str().unwrap()).unwrap();
+    assert_eq!(
+        serde_json::from_slice::<Value>(&patch).unwrap(),
+        json!([{"op": "add", "path": "/metadata/labels/a", "value": "b"}])
+    );
 
     // The script runs on CREATE, where there is no old object, and on DELETE, where there is nothing else.
-    let tell = json!([["input.object"], ["input.old-object"], ["input.request"],
-        ["as-text", ["$2/operation", "$0", "$1/metadata/name", "$2/userInfo/username"]], ["if", "$1", ["verdict.deny", 0, "$3"], ["null"]]]);
+    let tell = json!([
+        ["input.object"],
+        ["input.old-object"],
+        ["input.request"],
+        ["as-text", ["$2/operation", "$0", "$1/metadata/name", "$2/userInfo/username"]],
+        ["if", "$1", ["verdict.deny", 0, "$3"], ["null"]]
+    ]);
     maps.create(scripted("strict", "kept", tell));
     let refusal = maps.try_delete("kept").unwrap_err();
     assert!(refusal.code == 403 && refusal.message().ends_with(r#"["DELETE",null,"kept","admin"]"#), "{refusal:?}");
@@ -48,12 +68,15 @@ fn verdicts_patches_and_failures_reach_the_caller() {
 fn local_runs_share_a_cluster_and_ctrl_c_removes_only_its_own_webhooks() {
     let cluster = Cluster::shared();
     let maps = cluster.objects("v1/ConfigMap", &cluster.namespace("sharing"));
-    let [first, _second] = ["first", "second"].map(|name| Host::on(cluster).plugin(puppet::admitting(name, json!({}))).start());
+    let [first, _second] =
+        ["first", "second"].map(|name| Host::on(cluster).plugin(puppet::admitting(name, json!({}))).start());
     ["first", "second"].into_iter().for_each(|puppet| await_hook(&maps, puppet));
 
     let configurations = cluster.objects(VALIDATING, "");
     configurations.patch("davit-local-first", json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]));
-    eventually("a wiped caBundle is repaired", || configurations.field("davit-local-first", "/webhooks/0/clientConfig/caBundle").is_string());
+    eventually("a wiped caBundle is repaired", || {
+        configurations.field("davit-local-first", "/webhooks/0/clientConfig/caBundle").is_string()
+    });
 
     assert!(first.interrupt().success());
     assert!(!configurations.exists("davit-local-first"));
@@ -68,7 +91,10 @@ fn a_dead_host_with_a_hook_on_everything_can_still_be_repaired_or_removed() {
     let home = cluster.namespace(Host::NAMESPACE);
     let rules = json!([{"apiGroups": ["*"], "resources": ["*/*"], "operations": ["*"]}]);
     let hooks = json!({"admission": {"check": {"enabled": true, "rules": rules}}});
-    let greedy = puppet::plugin("greedy", json!({"settings": {"hooks": hooks, "script": [["verdict.deny"]]}, "grants": {"admission": rules}}));
+    let greedy = puppet::plugin(
+        "greedy",
+        json!({"settings": {"hooks": hooks, "script": [["verdict.deny"]]}, "grants": {"admission": rules}}),
+    );
     let host = Host::on(&cluster).plugin(greedy).start();
     let attempt = |kind: &str, namespace: &str, name: &str, mut object: Value| {
         object["metadata"] = json!({"name": name});
@@ -80,12 +106,15 @@ fn a_dead_host_with_a_hook_on_everything_can_still_be_repaired_or_removed() {
             host.kill();
         }
         let role = "rbac.authorization.k8s.io/v1/ClusterRole";
-        assert_eq!([attempt("v1/ConfigMap", "default", "a", json!({})), attempt(role, "", "other", json!({}))], [blocked; 2]);
+        assert_eq!(
+            [attempt("v1/ConfigMap", "default", "a", json!({})), attempt(role, "", "other", json!({}))],
+            [blocked; 2]
+        );
         let review = json!({"spec": {"user": "u", "nonResourceAttributes": {"path": "/", "verb": "get"}}});
         let spared = [
             attempt("v1/ConfigMap", &home, "a", json!({})),
             attempt("v1/ConfigMap", "kube-system", "a", json!({})),
-            attempt("davit.dev/v1alpha1/Plugin", "", "p", json!({"spec": {"module": "bundled:p"}})),
+            attempt("davit.dev/v1alpha1/Plugin", "", "p", puppet::plugin("p", json!({}))),
             attempt(role, "", "davit-plugin-p", json!({})),
             attempt("v1/Node", "", "n", json!({})),
             attempt("coordination.k8s.io/v1/Lease", "default", "l", json!({})),

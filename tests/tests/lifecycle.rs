@@ -1,5 +1,6 @@
 //! Plugin objects: their status, live changes, the last good version, and deletion.
-#![allow(clippy::unwrap_used, clippy::needless_pass_by_value, reason = "helpers of tests")]
+#![cfg(test)]
+#![allow(clippy::needless_pass_by_value, reason = "helpers take `json!` literals")]
 
 use davit_tests::puppet::{self, ask, scripted};
 use davit_tests::{Cluster, Host, Objects, Run, Value, bundled_plugin, eventually, eventually_eq, json};
@@ -14,7 +15,11 @@ fn await_reason(plugins: &Objects, name: &str, reason: &str) -> Value {
     eventually(reason, || {
         let plugin = plugins.get(name).unwrap();
         let is_current = plugin["status"]["observedGeneration"] == plugin["metadata"]["generation"];
-        if is_current && plugin["status"]["conditions"][0]["reason"] == reason { Ok(plugin["status"].clone()) } else { Err(plugin["status"].clone()) }
+        if is_current && plugin["status"]["conditions"][0]["reason"] == reason {
+            Ok(plugin["status"].clone())
+        } else {
+            Err(plugin["status"].clone())
+        }
     })
 }
 
@@ -33,11 +38,17 @@ fn a_bad_update_leaves_the_last_good_version_serving_also_after_a_restart() {
     plugins.create(bundled_plugin("no-privileged", json!({})));
     plugins.create(puppet::plugin("broken", json!({"module": "bundled:absent"})));
     plugins.create(puppet::admitting("live", warning("first")));
-    cluster.tool("kubectl").args(["wait", "--for=condition=Ready", "--timeout=120s", "plugin/live", "plugin/no-privileged"]).succeeds();
+    cluster
+        .tool("kubectl")
+        .args(["wait", "--for=condition=Ready", "--timeout=120s", "plugin/live", "plugin/no-privileged"])
+        .succeeds();
     eventually("the hook is called", || said().contains("first"));
-    assert_eq!(conditions(&await_reason(&plugins, "broken", "NotFound")), ["Stalled"]);
+    assert_eq!(conditions(&await_reason(&plugins, "broken", "ModuleNotFound")), ["Stalled"]);
     let table = cluster.tool("kubectl").args(["get", "plugin", "live"]).succeeds();
-    assert_eq!(table.lines().nth(1).unwrap().split_whitespace().take(5).collect::<Vec<_>>(), ["live", "0.1.0", "Enforce", "True", "Serving"]);
+    assert_eq!(
+        table.lines().nth(1).unwrap().split_whitespace().take(5).collect::<Vec<_>>(),
+        ["live", "0.1.0", "Enforce", "True", "Serving"]
+    );
 
     plugins.patch("live", json!({"spec": warning("second")}));
     let good = await_reason(&plugins, "live", "Serving")["serving"].clone();
@@ -54,7 +65,13 @@ fn a_bad_update_leaves_the_last_good_version_serving_also_after_a_restart() {
         assert_eq!((conditions(&status), &status["serving"]), (vec!["Stalled"], &good));
         assert!(said().contains("second"));
     }
-    assert!(plugins.field("live", "/status/missingPermissions").as_array().unwrap().contains(&json!("create Deployment.apps")));
+    assert!(
+        plugins
+            .field("live", "/status/missingPermissions")
+            .as_array()
+            .unwrap()
+            .contains(&json!("create Deployment.apps"))
+    );
 
     let writes = cluster.await_host_at_rest().len();
     host.terminate();
@@ -64,7 +81,13 @@ fn a_bad_update_leaves_the_last_good_version_serving_also_after_a_restart() {
     assert!(cluster.await_host_at_rest().len() - writes < 16, "the status or the webhooks flapped");
 
     let unpinned = puppet::plugin("risky", json!({"module": "oci://registry.example/p:1", "grantRequested": true}));
-    assert!(plugins.try_create(unpinned).unwrap_err().message().contains("grantRequested needs a module that cannot change"));
+    assert!(
+        plugins
+            .try_create(unpinned)
+            .unwrap_err()
+            .message()
+            .contains("grantRequested needs a module that cannot change")
+    );
 }
 
 #[test]
@@ -84,11 +107,16 @@ fn grants_narrow_at_once_hooks_follow_what_configure_read_and_a_refused_webhook_
 
     let configurations = cluster.objects("admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration", "");
     maps.patch("rule", json!({"data": {"cel": "false"}}));
-    eventually_eq("the hook follows", || configurations.field("davit-local-reader", "/webhooks/0/matchConditions/0/expression"), "false");
+    eventually_eq(
+        "the hook follows",
+        || configurations.field("davit-local-reader", "/webhooks/0/matchConditions/0/expression"),
+        "false",
+    );
 
     // The same change breaks the update, so it is the old version that loses the grant.
     assert_eq!(ask(&host, "reader", json!(["reads.get", rule]))["data"]["cel"], "false");
-    plugins.patch("reader", json!({"spec": {"grants": {"resources": null}, "settings": {"configure": [["fail", "no"]]}}}));
+    plugins
+        .patch("reader", json!({"spec": {"grants": {"resources": null}, "settings": {"configure": [["fail", "no"]]}}}));
     await_reason(&plugins, "reader", "InvalidSettings");
     assert_eq!(ask(&host, "reader", json!(["reads.get", rule]))["error"], "Forbidden");
     plugins.patch("reader", json!({"spec": {"grants": null}}));
@@ -108,17 +136,29 @@ fn deleting_a_plugin_removes_its_webhooks_watches_and_finalizers_and_nothing_tha
     let child = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "default", "name": "child"}});
     maps.create(scripted("leaver", "key", json!([["input.key"], ["if", "$0", ["effects.own", child], ["null"]]])));
     eventually("the child is made", || maps.exists("child"));
-    let lists = cluster.host_requests().into_iter().filter(|request| request.verb == "list" && request.resource == "configmaps");
+    let lists = cluster
+        .host_requests()
+        .into_iter()
+        .filter(|request| request.verb == "list" && request.resource == "configmaps");
     assert_eq!(lists.count(), 1, "the two plugins share one watch");
 
     plugins.patch("leaver", json!({"spec": {"settings": {"hooks": {"reconcile": null}}}}));
     assert_eq!(await_reason(&plugins, "leaver", "Serving")["finalizedKinds"], json!(["v1 ConfigMap"]));
-    assert_eq!(maps.field("key", "/metadata/finalizers"), json!(["leaver.plugin.davit.dev/guard"]), "an upgrade strips no finalizer");
+    assert_eq!(
+        maps.field("key", "/metadata/finalizers"),
+        json!(["leaver.plugin.davit.dev/guard"]),
+        "an upgrade strips no finalizer"
+    );
 
     ["leaver", "stayer"].into_iter().for_each(|name| plugins.delete(name));
     eventually_eq("the finalizer goes", || maps.field("key", "/metadata/finalizers"), Value::Null);
     for kind in ["Validating", "Mutating"] {
-        eventually("the webhooks go", || cluster.objects(&format!("admissionregistration.k8s.io/v1/{kind}WebhookConfiguration"), "").list().is_empty());
+        eventually("the webhooks go", || {
+            cluster
+                .objects(&format!("admissionregistration.k8s.io/v1/{kind}WebhookConfiguration"), "")
+                .list()
+                .is_empty()
+        });
     }
     eventually("the watch stops", || !host.admin("/metrics").text.contains("ConfigMap"));
     assert!(maps.exists("child"));

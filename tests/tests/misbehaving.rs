@@ -1,5 +1,6 @@
 //! Guests that misbehave, and each limit both just inside and just past. The host stays up, and other plugins answer.
-#![allow(clippy::unwrap_used, clippy::needless_pass_by_value, reason = "helpers of tests")]
+#![cfg(test)]
+#![allow(clippy::needless_pass_by_value, reason = "helpers take `json!` literals")]
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -27,7 +28,10 @@ fn assert_unharmed(host: &Host) {
     assert_eq!(ask(host, "tame", json!(["input.plugin-name"])), "tame");
     let status = fs::read_to_string(format!("/proc/{}/status", host.id())).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    assert!(peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024 < 512 * MIB, "the host's peak was {peak}");
+    assert!(
+        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024 < 512 * MIB,
+        "the host's peak was {peak}"
+    );
 }
 
 /// Packs a core module whose `admit` runs `body`, for a hook on ConfigMaps.
@@ -70,7 +74,9 @@ fn a_burst_waits_for_its_turn() {
     let host = puppets(json!({})).flag("--concurrency", "1").flag("--max-instances", "2").start();
     std::thread::scope(|scope| {
         for _ in 0..16 {
-            scope.spawn(|| assert_eq!(play(&host, "wild/check", json!([["repeat", 20, ["allocate", MIB]]]))["allowed"], true));
+            scope.spawn(|| {
+                assert_eq!(play(&host, "wild/check", json!([["repeat", 20, ["allocate", MIB]]]))["allowed"], true)
+            });
         }
     });
 }
@@ -95,7 +101,12 @@ fn loops_at_start_up_and_growth_of_memories_tables_and_stack_end_the_call() {
         ("two-fit", "(memory 0)", grow(0, 511) + &grow(1, 511), None),
         ("two-overflow", "(memory 0)", grow(0, 512) + &grow(1, 512), Some("of memory")),
         ("born-large", "(memory 1024)", String::new(), Some("of memory")),
-        ("table", "(table 0 funcref)", grow(0, 1000) + "(drop (table.grow (ref.null func) (i32.const 400000)))", Some("of memory")),
+        (
+            "table",
+            "(table 0 funcref)",
+            grow(0, 1000) + "(drop (table.grow (ref.null func) (i32.const 400000)))",
+            Some("of memory"),
+        ),
         ("recursion", "(func $again (call $again))", "(call $again)".to_owned(), Some("stack")),
         ("bad-answer", "", "(i32.store (i32.const 0) (i32.const 9))".to_owned(), Some("trapped")),
     ];
@@ -106,7 +117,10 @@ fn loops_at_start_up_and_growth_of_memories_tables_and_stack_end_the_call() {
     let host = host.start();
     for (name, _, _, cause) in cases {
         let response = play(&host, &format!("{name}/check"), json!([]));
-        cause.map_or_else(|| assert_eq!(response["allowed"], true, "{response}"), |cause| assert_fails(&response, cause));
+        cause.map_or_else(
+            || assert_eq!(response["allowed"], true, "{response}"),
+            |cause| assert_fails(&response, cause),
+        );
     }
     assert_unharmed(&host);
 }
@@ -116,7 +130,9 @@ fn compiling_is_bounded_in_time_and_memory_and_holds_up_no_other_plugin() {
     let dir = scratch();
     let heavy = assemble(dir.path(), "heavy", "", &"(loop (br_if 0 (i32.load (local.get 0))))".repeat(150_000));
     let light = assemble(dir.path(), "light", "", "");
-    for (flag, value, cause) in [("--compile-timeout", "3s", "took longer than 3s"), ("--compile-memory", "100Mi", "more than 100Mi")] {
+    for (flag, value, cause) in
+        [("--compile-timeout", "3s", "took longer than 3s"), ("--compile-memory", "100Mi", "more than 100Mi")]
+    {
         let host = Host::without_cluster().flag(flag, value).plugin_file(&heavy).plugin_file(&light).start();
         assert!(host.log().contains(cause), "{}", host.log());
         assert_eq!(play(&host, "light/check", json!([]))["allowed"], true);
@@ -138,8 +154,15 @@ fn huge_nested_or_invalid_output_fails_the_call() {
     assert_fails(&change(json!([["text", 500_000, "{},"], ["verdict.patch", "$0"]])), "larger than 5Mi");
     assert_fails(&change(json!([["verdict.patch", "[{\"op\""]])), "JSON Patch");
     assert_fails(&change(json!([["verdict.patch", [{"op": "remove", "path": "/nothing"}]]])), "does not apply");
-    assert_fails(&change(json!([["repeat", 64, ["verdict.patch", [{"op": "copy", "from": "/data", "path": "/data/#"}]]]])), "too large");
-    let denial = play(&host, "wild/check", json!([["text", 4 * MIB], ["repeat", 3, ["verdict.warn", "$0"]], ["verdict.deny", 7, "$0"]]));
+    assert_fails(
+        &change(json!([["repeat", 64, ["verdict.patch", [{"op": "copy", "from": "/data", "path": "/data/#"}]]]])),
+        "too large",
+    );
+    let denial = play(
+        &host,
+        "wild/check",
+        json!([["text", 4 * MIB], ["repeat", 3, ["verdict.warn", "$0"]], ["verdict.deny", 7, "$0"]]),
+    );
     assert!(denial.to_string().len() < 20_000 && denial["status"]["code"] == 403);
     assert_unharmed(&host);
 }
@@ -152,7 +175,10 @@ fn floods_of_logs_reads_and_metrics_are_cut_off() {
     assert!((1..=40).contains(&log.matches("flood").count()) && !log.contains('\u{1b}'), "{log}");
 
     play(&host, "wild/check", json!([["repeat", 5000, ["metrics.add-counter", "hits", {"n": "#"}]]]));
-    assert_eq!(host.admin("/metrics").text.lines().filter(|line| line.contains("hits") && line.contains('{')).count(), 200);
+    assert_eq!(
+        host.admin("/metrics").text.lines().filter(|line| line.contains("hits") && line.contains('{')).count(),
+        200
+    );
 
     let wide = json!({"apiVersion": "v1", "kind": "Pod", "name": "p", "padding": vec![json!({}); 2000]}).to_string();
     assert_fails(&play(&host, "wild/check", json!([["repeat", 100, ["reads.get", wide]]])), "too many reads");
@@ -168,9 +194,18 @@ fn a_malformed_or_oversized_review_is_refused_with_the_cause() {
     assert_eq!(post(padded(8 * MIB)).ok()["response"]["allowed"], true);
     // The refusal can close the connection under a client that is still sending.
     eventually("it is refused as too large", || post(padded(8 * MIB + 1)).text.contains("larger than 8Mi"));
-    for (body, cause) in [("", "EOF"), ("{}", "missing field"), (&good.replace("k8s.io/v1", "k8s.io/v1beta1"), "v1beta1"), (&"[".repeat(100_000), "")] {
+    for (body, cause) in [
+        ("", "EOF"),
+        ("{}", "missing field"),
+        (&good.replace("k8s.io/v1", "k8s.io/v1beta1"), "v1beta1"),
+        (&"[".repeat(100_000), ""),
+    ] {
         let reply = post(body.to_owned());
-        assert!(reply.code == 400 && reply.text.contains("AdmissionReview") && reply.text.contains(cause), "{}", reply.text);
+        assert!(
+            reply.code == 400 && reply.text.contains("AdmissionReview") && reply.text.contains(cause),
+            "{}",
+            reply.text
+        );
     }
     assert_eq!(host.post("/admit/tame/nothing", good).code, 404);
     assert_unharmed(&host);
@@ -202,7 +237,9 @@ fn a_module_that_cannot_run_gets_a_message_and_the_others_go_on() {
         assert_eq!(alone.await_exit().code(), Some(1));
         assert!(alone.log().contains(cause), "{cause}: {}", alone.log());
     }
-    let host = puppets(json!({"settings": {"scrpit": []}})).plugin_file(dir.path().join("bad.wasm")).plugin_file("absent.yaml");
+    let host = puppets(json!({"settings": {"scrpit": []}}))
+        .plugin_file(dir.path().join("bad.wasm"))
+        .plugin_file("absent.yaml");
     let host = host.plugin(puppet::plugin("greedy", json!({"limits": {"memory": "513Mi"}}))).start();
     for cause in ["did you mean `script`", "cannot read absent.yaml", "past the host's 512Mi"] {
         assert!(host.log().contains(cause), "{cause}: {}", host.log());

@@ -1,5 +1,6 @@
 //! With no grants every import is denied, and with narrow ones nothing outside them can be reached.
-#![allow(clippy::unwrap_used, clippy::needless_pass_by_value, reason = "helpers of tests")]
+#![cfg(test)]
+#![allow(clippy::needless_pass_by_value, reason = "helpers take `json!` literals")]
 
 use std::collections::BTreeSet;
 
@@ -23,7 +24,9 @@ fn imports_of_the_contract() -> BTreeSet<String> {
     let (package, _) = resolve.push_path(repository("wit")).unwrap();
     let world = &resolve.worlds[resolve.select_world(&[package], Some("plugin")).unwrap()];
     let functions = world.imports.values().flat_map(|item| {
-        let wit_parser::WorldItem::Interface { id, .. } = item else { unreachable!("the world imports only interfaces") };
+        let wit_parser::WorldItem::Interface { id, .. } = item else {
+            unreachable!("the world imports only interfaces")
+        };
         let interface = &resolve.interfaces[*id];
         interface.functions.keys().map(|function| format!("{}.{function}", interface.name.as_ref().unwrap()))
     });
@@ -60,7 +63,10 @@ fn with_no_grants_every_import_that_reaches_outside_the_call_is_denied() {
         verdict.allow verdict.deny verdict.warn verdict.patch effects.keep effects.requeue-after last-call.failures \
         last-call.state last-call.set-state log.write clock.now metrics.add-counter metrics.set-gauge";
     let tried = denied.iter().map(|step| step[0].as_str().unwrap()).chain(["reads.kinds", "reads.allowed"]);
-    assert_eq!(tried.chain(within_the_call.split_whitespace()).map(str::to_owned).collect::<BTreeSet<_>>(), imports_of_the_contract());
+    assert_eq!(
+        tried.chain(within_the_call.split_whitespace()).map(str::to_owned).collect::<BTreeSet<_>>(),
+        imports_of_the_contract()
+    );
 }
 
 #[test]
@@ -68,13 +74,15 @@ fn narrow_reads_reach_nothing_else_even_in_another_plugins_cache() {
     let cluster = Cluster::shared();
     let (mine, theirs) = (cluster.namespace("mine"), cluster.namespace("theirs"));
     for namespace in [&mine, &theirs] {
-        cluster.objects("v1/ConfigMap", namespace).create(json!({"metadata": {"name": "a", "labels": {"narrow": "yes"}}}));
+        cluster
+            .objects("v1/ConfigMap", namespace)
+            .create(json!({"metadata": {"name": "a", "labels": {"narrow": "yes"}}}));
         cluster.objects("v1/Secret", namespace).create(json!({"metadata": {"name": "s"}, "stringData": {"k": "v"}}));
     }
-    let reads = |kinds: Value, namespaces: Value| {
-        json!({"grants": {"resources": [{"apiGroups": [""], "kinds": kinds, "verbs": ["get", "list"], "namespaces": namespaces}]}})
-    };
-    let host = Host::on(cluster).flag("--admission-timeout", "20s").plugin(puppet::admitting("narrow", reads(json!(["*"]), json!([mine]))));
+    let reads = |kinds: Value, namespaces: Value| json!({"grants": {"resources": [{"apiGroups": [""], "kinds": kinds, "verbs": ["get", "list"], "namespaces": namespaces}]}});
+    let host = Host::on(cluster)
+        .flag("--admission-timeout", "20s")
+        .plugin(puppet::admitting("narrow", reads(json!(["*"]), json!([mine]))));
     let host = host.plugin(puppet::admitting("wide", reads(json!(["ConfigMap", "Secret"]), json!([])))).start();
     let list = |plugin: &str, live: bool| {
         let query = json!({"apiVersion": "v1", "kind": "ConfigMap", "selector": {"matchLabels": {"narrow": "yes"}}, "live": live});
@@ -99,9 +107,13 @@ fn narrow_reads_reach_nothing_else_even_in_another_plugins_cache() {
         assert!(is_refused(&get("narrow", query.clone())), "{query}");
     }
     for live in [false, true] {
-        let disguised = json!({"apiVersion": "v1", "kind": "Namespace", "namespace": mine, "name": theirs, "live": live});
+        let disguised =
+            json!({"apiVersion": "v1", "kind": "Namespace", "namespace": mine, "name": theirs, "live": live});
         assert!(get("narrow", disguised)["message"].as_str().unwrap().contains("cluster-scoped"));
-        assert_eq!(get("narrow", json!({"apiVersion": "v9", "kind": "Pod", "namespace": mine, "name": "p", "live": live}))["error"], "NotServed");
+        assert_eq!(
+            get("narrow", json!({"apiVersion": "v9", "kind": "Pod", "namespace": mine, "name": "p", "live": live}))["error"],
+            "NotServed"
+        );
     }
     assert_eq!(get("wide", target("Secret", &mine, "s"))["data"]["k"], "dg==");
     let listed = ask(&host, "wide", json!(["reads.list", {"apiVersion": "v1", "kind": "Secret", "namespace": mine}]));
@@ -112,13 +124,25 @@ fn narrow_reads_reach_nothing_else_even_in_another_plugins_cache() {
 fn a_mutating_hook_cannot_move_an_object_forge_marks_or_plant_an_owner() {
     let host = Host::without_cluster().plugin(puppet::admitting("shifty", json!({}))).start();
     let set = |hook: &str, path: &str, value: Value| {
-        play(&host, &format!("shifty/{hook}"), json!([["verdict.patch", [{"op": "add", "path": path, "value": value}]]]))["allowed"].clone()
+        play(
+            &host,
+            &format!("shifty/{hook}"),
+            json!([["verdict.patch", [{"op": "add", "path": path, "value": value}]]]),
+        )["allowed"]
+            .clone()
     };
     assert_eq!(set("change", "/metadata/labels/fine", json!("yes")), true);
     assert_eq!(set("check", "/metadata/labels/fine", json!("yes")), false);
     assert_eq!(set("change", "/metadata/namespace", json!("other")), false);
     assert_eq!(set("change", "/metadata/labels/davit.dev~1owner", json!("x")), false);
-    assert_eq!(set("change", "/metadata/ownerReferences", json!([{"apiVersion": "v1", "kind": "Pod", "name": "gone", "uid": "1"}])), false);
+    assert_eq!(
+        set(
+            "change",
+            "/metadata/ownerReferences",
+            json!([{"apiVersion": "v1", "kind": "Pod", "name": "gone", "uid": "1"}])
+        ),
+        false
+    );
 }
 
 #[test]
@@ -132,9 +156,17 @@ fn one_forbidden_effect_means_that_no_effect_happens() {
     others.create(puppet::scripted("bounded", "unseen", json!([["effects.create", map(&inside, "from-outside")]])));
     for (name, step, cause) in [
         ("elsewhere", json!(["effects.create", map(&outside, "x")]), "outside the Plugin's namespaceSelector"),
-        ("status", json!(["effects.patch", target("ConfigMap", &inside, "x"), {}, {"subresource": "status"}]), "patch ConfigMap/status"),
+        (
+            "status",
+            json!(["effects.patch", target("ConfigMap", &inside, "x"), {}, {"subresource": "status"}]),
+            "patch ConfigMap/status",
+        ),
         ("system", json!(["effects.delete", target("ConfigMap", "kube-system", "x")]), "kube-system is spared"),
-        ("option", json!(["effects.delete", target("ConfigMap", &inside, "x"), {"force": true}]), "unknown field `force`"),
+        (
+            "option",
+            json!(["effects.delete", target("ConfigMap", &inside, "x"), {"force": true}]),
+            "unknown field `force`",
+        ),
     ] {
         maps.create(puppet::scripted("bounded", name, json!([["effects.create", map(&inside, "first")], step])));
         host.await_log(cause);

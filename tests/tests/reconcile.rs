@@ -1,5 +1,6 @@
 //! The rules by which keys are called and plans are carried out, on a real API server.
-#![allow(clippy::unwrap_used, clippy::needless_pass_by_value, reason = "helpers of tests")]
+#![cfg(test)]
+#![allow(clippy::needless_pass_by_value, reason = "helpers take `json!` literals")]
 
 use davit_tests::puppet::{self, scripted};
 use davit_tests::{Cluster, Host, Objects, Value, eventually, eventually_eq, json};
@@ -19,7 +20,11 @@ impl Stage {
     fn with(name: &'static str, hook: &str, spec: Value) -> Self {
         let cluster = Cluster::shared();
         let maps = cluster.objects("v1/ConfigMap", &cluster.namespace(name));
-        Self { name, maps, host: Host::on(cluster).plugin(puppet::reconciling(name, hook, &["ConfigMap", "Secret"], spec)).start() }
+        Self {
+            name,
+            maps,
+            host: Host::on(cluster).plugin(puppet::reconciling(name, hook, &["ConfigMap", "Secret"], spec)).start(),
+        }
     }
 
     fn script(&self, key: &str, steps: Value) {
@@ -51,7 +56,11 @@ impl Stage {
     }
 
     fn writes_to(&self, name: &str) -> usize {
-        Cluster::shared().host_writes().iter().filter(|write| write.namespace == self.name && write.name == name).count()
+        Cluster::shared()
+            .host_writes()
+            .iter()
+            .filter(|write| write.namespace == self.name && write.name == name)
+            .count()
     }
 }
 
@@ -61,7 +70,9 @@ fn a_guest_that_traps_or_fails_halfway_writes_nothing_and_is_retried() {
     stage.script("traps", json!([stage.own("a"), ["trap"], stage.own("b")]));
     stage.script("fails", json!([stage.own("a"), ["fail", "not today"]]));
     for outcome in ["trap", "error"] {
-        eventually("it is retried", || stage.host.metric("davit_calls_total", &[&format!("outcome=\"{outcome}\"")]) >= 3.0);
+        eventually("it is retried", || {
+            stage.host.metric("davit_calls_total", &[&format!("outcome=\"{outcome}\"")]) >= 3.0
+        });
     }
     assert_eq!(Cluster::shared().host_writes().iter().filter(|write| write.namespace == "halfway").count(), 0);
 }
@@ -72,8 +83,16 @@ fn a_key_is_woken_by_the_fields_that_it_read_and_by_what_it_missed() {
     let mut query = stage.target("input");
     query["fields"] = json!(["data.k"]);
     let list = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "wakes", "where": {"data.tag": ["t"]}, "fields": []});
-    stage.script("key", json!([["reads.get", query], ["reads.list", list], ["as-text", ["$0/data/k", "$1/items/0/metadata/name"]],
-        ["log.write", "$2"], ["effects.own", stage.map("output", json!({"k": "$2"}))]]));
+    stage.script(
+        "key",
+        json!([
+            ["reads.get", query],
+            ["reads.list", list],
+            ["as-text", ["$0/data/k", "$1/items/0/metadata/name"]],
+            ["log.write", "$2"],
+            ["effects.own", stage.map("output", json!({"k": "$2"}))]
+        ]),
+    );
     stage.await_value("output", "[null,null]");
     stage.maps.create(stage.map("input", json!({"k": "1"})));
     stage.await_value("output", r#"["1",null]"#);
@@ -103,7 +122,8 @@ fn children_are_pruned_unless_kept_or_a_read_failed_or_the_key_only_left_the_sco
         stage.await_value(&format!("{key}-child"), "v");
     }
     let mut copy = stage.maps.get("drops-child").unwrap();
-    copy["metadata"] = json!({"name": "backup", "labels": copy["metadata"]["labels"], "annotations": copy["metadata"]["annotations"]});
+    copy["metadata"] =
+        json!({"name": "backup", "labels": copy["metadata"]["labels"], "annotations": copy["metadata"]["annotations"]});
     stage.maps.create(copy);
 
     stage.host.kill();
@@ -125,7 +145,11 @@ fn a_key_of_many_objects_is_called_again_when_its_last_one_goes() {
     let child = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "$0/namespace", "name": "$0/name"}, "data": {"k": "$1/items/0/metadata/name"}});
     let list = json!({"apiVersion": "v1", "kind": "ConfigMap", "selector": {"matchLabels": {"grouped": "$0/name"}}});
     let script = json!([["input.key"], ["reads.list", list], ["if", "$1/items/0", ["effects.own", child], ["null"]]]);
-    let stage = Stage::with("grouped", "work", json!({"settings": {"script": script, "hooks": {"reconcile": {"work": {"for": [source]}}}}}));
+    let stage = Stage::with(
+        "grouped",
+        "work",
+        json!({"settings": {"script": script, "hooks": {"reconcile": {"work": {"for": [source]}}}}}),
+    );
     for member in ["a", "b"] {
         stage.maps.create(json!({"metadata": {"name": member, "labels": {"grouped": "group"}}}));
     }
@@ -146,7 +170,10 @@ fn a_strangers_object_is_never_taken_over_and_a_failure_stops_all_but_independen
     stage.await_value("told", r#"[409,"theirs"]"#);
     stage.await_value("before", "v");
     stage.catch_up();
-    assert_eq!((stage.maps.field("theirs", "/data/k"), stage.maps.exists("after"), stage.writes_to("theirs")), (json!("theirs"), false, 0));
+    assert_eq!(
+        (stage.maps.field("theirs", "/data/k"), stage.maps.exists("after"), stage.writes_to("theirs")),
+        (json!("theirs"), false, 0)
+    );
 
     stage.script("goes-on", json!([]));
     stage.await_value("told", Value::Null);
@@ -179,12 +206,23 @@ fn every_kind_of_effect_is_written_once_and_a_dropped_field_goes() {
     eventually("it has run many times", || stage.host.log().matches("round").count() > 8);
     let names = ["owned", "secret", "applied", "created", "merged", "json", "doomed", "renewed"];
     eventually_eq("each is written once", || names.map(|name| stage.writes_to(name)), [1, 1, 1, 1, 1, 1, 1, 0]);
-    assert_eq!(Cluster::shared().host_writes().iter().filter(|write| write.namespace == "once" && write.resource == "events").count(), 1);
+    assert_eq!(
+        Cluster::shared()
+            .host_writes()
+            .iter()
+            .filter(|write| write.namespace == "once" && write.resource == "events")
+            .count(),
+        1
+    );
     assert_eq!(stage.maps.field("owned", "/metadata/ownerReferences/0/uid"), stage.maps.field("key", "/metadata/uid"));
 
     stage.script("key", steps(json!({"k": "v"})));
     eventually_eq("the child loses the field", || stage.maps.field("owned", "/data"), json!({"k": "v"}));
-    eventually_eq("so does the applied object", || stage.maps.field("applied", "/data"), json!({"k": "v", "theirs": "stays"}));
+    eventually_eq(
+        "so does the applied object",
+        || stage.maps.field("applied", "/data"),
+        json!({"k": "v", "theirs": "stays"}),
+    );
     let secrets = Cluster::shared().objects("v1/Secret", "once");
     secrets.patch("secret", json!({"stringData": {"k": "tampered"}}));
     eventually_eq("a Secret's data is repaired", || secrets.field("secret", "/data/k"), "dg==");
@@ -194,9 +232,20 @@ fn every_kind_of_effect_is_written_once_and_a_dropped_field_goes() {
 fn a_call_sees_the_writes_and_the_state_of_the_one_before() {
     let stage = Stage::new("monotonic", "work");
     // Each call writes its own time and remembers it, so the next must find the two equal.
-    stage.script("key", json!([["reads.get", stage.target("clock")], ["last-call.state"], ["clock.now"], ["as-text", "$2"],
-        ["as-text", ["seen", "$0/data/k", "$1"]], ["log.write", "$4"],
-        ["effects.own", stage.map("clock", json!({"k": "$3"}))], ["last-call.set-state", "$3"], ["effects.requeue-after", 0]]));
+    stage.script(
+        "key",
+        json!([
+            ["reads.get", stage.target("clock")],
+            ["last-call.state"],
+            ["clock.now"],
+            ["as-text", "$2"],
+            ["as-text", ["seen", "$0/data/k", "$1"]],
+            ["log.write", "$4"],
+            ["effects.own", stage.map("clock", json!({"k": "$3"}))],
+            ["last-call.set-state", "$3"],
+            ["effects.requeue-after", 0]
+        ]),
+    );
     eventually("it has run many times", || stage.host.log().matches("\"seen\"").count() > 30);
     stage.host.terminate();
     for line in stage.host.log().lines().filter_map(|line| line.split_once("[\"seen\",")) {
@@ -209,12 +258,22 @@ fn a_call_sees_the_writes_and_the_state_of_the_one_before() {
 fn deletes_stop_when_what_the_call_read_changes() {
     let cluster = Cluster::shared();
     let maps = cluster.objects("v1/ConfigMap", &cluster.namespace("stale"));
-    let _host = Host::on(cluster).flag("--write-rate", "1").plugin(puppet::reconciling("stale", "work", &[], json!({}))).start();
+    let _host = Host::on(cluster)
+        .flag("--write-rate", "1")
+        .plugin(puppet::reconciling("stale", "work", &[], json!({})))
+        .start();
     let target = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "stale", "name": name});
     (0..100).for_each(|round| drop(maps.create(json!({"metadata": {"name": format!("victim-{round}")}}))));
-    let stopped = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "stale", "name": "stopped"}});
-    maps.create(scripted("stale", "key", json!([["reads.get", target("reprieve")],
-        ["if", "$0", ["effects.create", stopped], ["repeat", 100, ["effects.delete", target("victim-#")]]]])));
+    let stopped =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "stale", "name": "stopped"}});
+    maps.create(scripted(
+        "stale",
+        "key",
+        json!([
+            ["reads.get", target("reprieve")],
+            ["if", "$0", ["effects.create", stopped], ["repeat", 100, ["effects.delete", target("victim-#")]]]
+        ]),
+    ));
     eventually("the deletes have begun", || !maps.exists("victim-0"));
     maps.create(json!({"metadata": {"name": "reprieve"}}));
     eventually("the key is called again", || maps.exists("stopped"));
@@ -224,7 +283,8 @@ fn deletes_stop_when_what_the_call_read_changes() {
 #[test]
 fn a_finalizer_holds_the_object_until_a_clean_call_has_cleaned_up() {
     let stage = Stage::new("finalizing", "guard");
-    let steps = |last: Value| json!([["input.object"], ["if", "$0/metadata/deletionTimestamp", last, stage.own("child")]]);
+    let steps =
+        |last: Value| json!([["input.object"], ["if", "$0/metadata/deletionTimestamp", last, stage.own("child")]]);
     stage.script("key", steps(json!(["fail", "cannot clean up yet"])));
     stage.await_value("child", "v");
     assert_eq!(stage.maps.field("key", "/metadata/finalizers"), json!(["finalizing.plugin.davit.dev/guard"]));
@@ -254,7 +314,12 @@ fn a_fight_is_throttled_and_reported_and_the_last_event_is_still_handled() {
 fn a_missing_crd_is_waited_for_while_the_other_hooks_work() {
     let cluster = Cluster::shared();
     let late = json!({"enabled": true, "for": [{"apiVersion": "late.example.com/v1", "kind": "Guest"}]});
-    let mut plugin = puppet::reconciling("late", "work", &["ConfigMap"], json!({"settings": {"hooks": {"reconcile": {"guard": late}}}}));
+    let mut plugin = puppet::reconciling(
+        "late",
+        "work",
+        &["ConfigMap"],
+        json!({"settings": {"hooks": {"reconcile": {"guard": late}}}}),
+    );
     let grant = json!({"apiGroups": ["late.example.com"], "kinds": ["Guest"], "verbs": ["get", "list", "patch"]});
     plugin["spec"]["grants"]["resources"].as_array_mut().unwrap().push(grant);
     let maps = cluster.objects("v1/ConfigMap", &cluster.namespace("late"));
@@ -268,6 +333,8 @@ fn a_missing_crd_is_waited_for_while_the_other_hooks_work() {
             "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}));
     let guests = cluster.objects("late.example.com/v1/Guest", "late");
     let script = json!([["effects.create", stage.map("arrived", json!({"k": "v"}))]]).to_string();
-    eventually("the kind is served", || guests.try_create(json!({"metadata": {"name": "g"}, "data": {"script": script}})));
+    eventually("the kind is served", || {
+        guests.try_create(json!({"metadata": {"name": "g"}, "data": {"script": script}}))
+    });
     stage.await_value("arrived", "v");
 }

@@ -35,7 +35,10 @@ fn parse(json: &[u8]) -> Value {
 }
 
 fn outcome<T>(result: Result<T, types::Error>, show: impl FnOnce(T) -> Value) -> Value {
-    result.map_or_else(|error| json!({"error": format!("{:?}", error.kind).replace("ErrorKind::", ""), "message": error.message}), show)
+    result.map_or_else(
+        |error| json!({"error": format!("{:?}", error.kind).replace("ErrorKind::", ""), "message": error.message}),
+        show,
+    )
 }
 
 fn object(result: Result<Option<Vec<u8>>, types::Error>) -> Value {
@@ -56,7 +59,9 @@ impl Puppet {
             Value::String(text) if text.starts_with('$') => {
                 json!(self.results).pointer(&text.replacen('$', "/", 1)).cloned().unwrap_or_default()
             }
-            Value::String(text) => text.strip_suffix('#').map_or_else(|| text.clone(), |stem| format!("{stem}{}", self.round)).into(),
+            Value::String(text) => {
+                text.strip_suffix('#').map_or_else(|| text.clone(), |stem| format!("{stem}{}", self.round)).into()
+            }
             Value::Array(items) => items.iter().map(|item| self.filled(item)).collect(),
             Value::Object(members) => members.iter().map(|(name, inner)| (name.clone(), self.filled(inner))).collect(),
             other => other.clone(),
