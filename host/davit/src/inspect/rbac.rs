@@ -87,6 +87,7 @@ pub fn agent_role(plugin: &str, grants: &Grants, crds: &[Value]) -> Option<Value
             }
         }
     }
+    rules.allow_header_secrets(grants);
     (!rules.0.is_empty()).then(|| rules.into_role(&format!("davit-agent-plugin-{plugin}"), "agent"))
 }
 

@@ -1,0 +1,13 @@
+//! What holds for the command line as a whole.
+
+use davit_tests::{Run, davit};
+
+use crate::vendor::frozen_module;
+
+#[test]
+fn a_reader_that_leaves_early_ends_the_program_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let ended = davit().arg("inspect").arg(frozen_module()).stdout(writer).finish();
+    assert_eq!((ended.code, ended.stderr.as_str()), (Some(141), ""));
+}

@@ -1,0 +1,14 @@
+//! A module's way from a vendor to a cluster: registries, signatures, `inspect`, and the `http` import.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "the tests' helpers fail their test by panicking")]
+
+mod command_line;
+mod compatibility;
+mod http_import;
+mod inspect;
+mod registries;
+mod running;
+mod server;
+mod signatures;
+mod sources;
+mod vendor;
