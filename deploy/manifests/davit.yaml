@@ -500,6 +500,9 @@ spec:
                   module:
                     description: The module as the spec named it.
                     type: string
+                  nodeHooks:
+                    description: Whether the module has node hooks. Agents load no other.
+                    type: boolean
                   reference:
                     description: "Where these very bytes are: for a registry, by manifest digest."
                     type: string

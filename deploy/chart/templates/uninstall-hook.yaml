@@ -53,6 +53,19 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [davit]
     verbs: [get, patch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [davit-agent]
+    verbs: [get, delete]
+  {{- if .Values.agent.enabled }}
+  # To withdraw the resources of agents that could not do it themselves.
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  {{- end }}
 {{- /* With the plugins' own rights, it can remove their finalizers. */}}
 {{- range $binding, $role := dict "davit-uninstall" "davit-uninstall" "davit-uninstall-plugins" "davit" }}
 ---

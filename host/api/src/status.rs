@@ -79,6 +79,9 @@ pub struct Serving {
     /// The limits that it runs with.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: PluginLimits,
+    /// Whether the module has node hooks. Agents load no other.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_hooks: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -8,6 +8,7 @@ mod output;
 
 mod admin;
 mod admission;
+mod agent;
 mod cases;
 mod changes;
 mod cli;

@@ -1,5 +1,6 @@
 //! One module for each subcommand. Its `Args` has the help text, and its `run` does the work.
 
+mod agent;
 mod build;
 mod compile;
 mod completions;
@@ -23,6 +24,7 @@ use std::process::ExitCode;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(Box<run::Args>),
+    Agent(Box<agent::Args>),
     New(new::Args),
     Build(build::Args),
     Eval(eval::Args),
@@ -48,6 +50,7 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(*args).await,
+            Self::Agent(args) => Box::pin(agent::run(*args)).await,
             Self::New(args) => new::run(&args),
             Self::Build(args) => build::run(args),
             Self::Eval(args) => eval::run(args).await,

@@ -135,6 +135,7 @@ impl Running {
                 );
                 let plugins = Plugins::from_cluster(host.clone(), lead.watch()).await?;
                 tokio::spawn(status::report_monitoring(plugins.clone(), cluster.clone()));
+                tokio::spawn(crate::agent::findings::collect(plugins.clone(), lead.clone()));
                 (lead, plugins)
             }
             None => (Lead::always(), Plugins::from_files(host.clone(), &args.host.plugins)?),

@@ -9,7 +9,7 @@ use crate::cli::Format;
 use crate::telemetry::text;
 use crate::uninstall::{Report, Sweep};
 
-/// Remove what Davit has left in a cluster: webhooks, Plugins and their finalizers, the CRD and RBAC
+/// Remove what Davit has left in a cluster: webhooks, Plugins and their finalizers, node resources, the CRD and RBAC
 ///
 /// It is for what a dead host cannot do itself, and deletes nothing that a plugin made. Stop local runs first, since
 /// their webhooks and finalizers count as leftovers. An installation that is running is spared.
@@ -36,11 +36,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let client = Cluster::connect(args.kubeconfig.as_deref()).await?.client();
+    let cluster = Cluster::connect(args.kubeconfig.as_deref()).await?;
     let report = Report { dry_run: args.dry_run, ..Report::default() };
-    let mut sweep = Sweep { client, keep_plugins: args.keep_plugins, report };
-    let outcome =
-        if args.hook_in.is_some() { sweep.before_chart_goes().await } else { sweep.cluster(args.force).await };
+    let mut sweep = Sweep { client: cluster.client(), cluster, keep_plugins: args.keep_plugins, report };
+    let outcome = match &args.hook_in {
+        Some(namespace) => sweep.before_chart_goes(namespace).await,
+        None => sweep.cluster(args.force).await,
+    };
     let mut report = sweep.report;
     report.problems.extend(outcome.err().map(|error| format!("{error:#}")));
     match args.output {

@@ -1,16 +1,18 @@
 //! What a plugin in Monitor mode would have done.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use davit_api::rate::Rate;
 use davit_api::status::MonitorSummary;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::telemetry::text;
 
 const RECENT: usize = 10;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Would {
     Deny,
     Patch,
@@ -18,17 +20,21 @@ pub enum Would {
     Fail,
 }
 
+/// For each node hook, what it would do now.
+pub type Standing = BTreeMap<String, (Would, String)>;
+
 /// What has happened since it was last added to the Plugin's status.
 pub struct Monitor {
     plugin: String,
     unreported: Mutex<MonitorSummary>,
+    standing: Mutex<Standing>,
     log_rate: Mutex<Rate>,
 }
 
 impl Monitor {
     pub fn new(plugin: &str, log_lines_per_second: u32) -> Self {
         let log_rate = Mutex::new(Rate::per_second(log_lines_per_second));
-        Self { plugin: plugin.to_owned(), unreported: Mutex::default(), log_rate }
+        Self { plugin: plugin.to_owned(), unreported: Mutex::default(), standing: Mutex::default(), log_rate }
     }
 
     /// `what` reads like "would deny CREATE of Pod a/b: the reason".
@@ -45,6 +51,15 @@ impl Monitor {
             Would::Fail => &mut one.failures,
         } = 1;
         add(&mut self.unreported.lock(), one);
+    }
+
+    /// An agent cannot write the status, so it leaves this for the leader to collect.
+    pub fn set_standing(&self, hook: &str, would: Would, what: &str) {
+        self.standing.lock().insert(hook.to_owned(), (would, text::short(what, 300)));
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.standing.lock().clone()
     }
 
     pub fn take(&self) -> Option<MonitorSummary> {

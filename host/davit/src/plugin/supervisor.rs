@@ -166,7 +166,7 @@ impl Supervisor {
             return load(None);
         }
         if self.host.role != Role::Replica {
-            let serving = status.and_then(|status| status.serving.as_ref());
+            let serving = status.and_then(|status| status.serving.as_ref()).filter(|serving| serving.node_hooks);
             return serving.map_or(Goal::Wait, |serving| Goal::Load(Box::new(Wanted::last_good(spec, serving))));
         }
         match status.and_then(|status| status.resolved.as_ref()).filter(|resolved| spec.names(resolved)) {

@@ -99,6 +99,7 @@ impl Context {
         };
         wanted.check_grants(&module.manifest)?;
         let (version, settings, limits) = (module.manifest.version.clone(), spec.settings.clone(), spec.limits.clone());
+        let node_hooks = !module.manifest.hooks.node.is_empty();
         let guest = load::guest(&self.name, spec, module, &self.host.limits)?;
         if let Some(namespaces) = &self.namespaces {
             namespaces.settled().await.map_err(|error| not_cached(namespaces.kind(), &error))?;
@@ -108,7 +109,7 @@ impl Context {
         let configuration = self.configure(&guest, policy).await?;
         Ok(Version {
             guest,
-            record: status::Serving { resolved, version, settings, limits },
+            record: status::Serving { resolved, version, settings, limits, node_hooks },
             configuration,
             _warm: warm,
         })

@@ -10,6 +10,7 @@ use davit_cluster::{Cache, Scope, Watch};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::plugin::monitor::Standing;
 use crate::plugin::{Plugins, Serving};
 
 /// Replicas of different releases read each other's reports, so fields are only ever added.
@@ -25,12 +26,16 @@ pub struct Served {
     pub revision: String,
     /// The admission hooks that it can answer for, enabled or not.
     pub hooks: Vec<String>,
+    /// From an agent, for a plugin in Monitor mode.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub standing: Standing,
 }
 
 pub fn own_report(plugins: &Plugins) -> Report {
     let served = |serving: Arc<Serving>| {
         let hooks = serving.guest.manifest().hooks.admission.iter().map(|hook| hook.name.clone()).collect();
-        (serving.name().to_owned(), Served { revision: serving.revision(), hooks })
+        let standing = if serving.is_monitoring() { serving.monitor.standing() } else { Standing::new() };
+        (serving.name().to_owned(), Served { revision: serving.revision(), hooks, standing })
     };
     Report { plugins: plugins.all().iter().filter_map(|slot| slot.serving()).map(served).collect() }
 }
@@ -66,6 +71,10 @@ impl Peers {
         }
     }
 
+    pub fn served(&self, plugin: &str) -> impl Iterator<Item = &Served> {
+        self.reports.iter().filter_map(move |report| report.plugins.get(plugin))
+    }
+
     pub fn any_serves(&self, plugin: &str) -> bool {
         self.reports.iter().any(|report| report.plugins.contains_key(plugin))
     }
@@ -77,8 +86,12 @@ pub struct Directory(Option<(Arc<Watch>, reqwest::Client)>);
 
 impl Directory {
     pub fn in_cluster(cache: &Cache, namespace: &str) -> anyhow::Result<Self> {
+        Self::of_service(cache, namespace, "davit")
+    }
+
+    pub fn of_service(cache: &Cache, namespace: &str, service: &str) -> anyhow::Result<Self> {
         let scope = Scope {
-            label_selector: Some("kubernetes.io/service-name=davit".to_owned()),
+            label_selector: Some(format!("kubernetes.io/service-name={service}")),
             ..Scope::namespace(namespace)
         };
         let slices = cache.watch(&Kind::new("discovery.k8s.io/v1", "EndpointSlice"), scope);
@@ -92,6 +105,10 @@ impl Directory {
     }
 
     pub async fn ask(&self) -> Peers {
+        self.ask_at_most(usize::MAX).await
+    }
+
+    pub async fn ask_at_most(&self, count: usize) -> Peers {
         let Some((slices, client)) = &self.0 else { return Peers::default() };
         let unlisted = slices.settled().await.is_err();
         let own_name = std::env::var("POD_NAME").unwrap_or_default();
@@ -104,7 +121,7 @@ impl Directory {
         let ask = async |address: SocketAddr| {
             client.get(format!("http://{address}/serving")).send().await?.error_for_status()?.json::<Report>().await
         };
-        let answers = futures::future::join_all(addresses.into_values().map(ask)).await;
+        let answers = futures::future::join_all(addresses.into_values().take(count).map(ask)).await;
         Peers {
             incomplete: unlisted || answers.iter().any(Result::is_err),
             reports: answers.into_iter().flatten().collect(),

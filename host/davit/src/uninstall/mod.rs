@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use davit_api::marks;
 use davit_api::status::Status;
+use davit_cluster::Cluster;
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
@@ -17,12 +18,14 @@ use kube::{Client, ResourceExt};
 use serde_json::json;
 
 pub use self::report::Report;
+use crate::agent::uninstall::{retire, withdraw};
 use crate::installation::{CRD, NAME, merge, untyped, webhook_configurations};
 
 const CHART_LABEL: &str = "app.kubernetes.io/name=davit";
 const PLUGIN_ROLE_LABELS: [&str; 2] = ["davit.dev/aggregate-to-host", "davit.dev/aggregate-to-agent"];
 
 pub struct Sweep {
+    pub cluster: Cluster,
     pub client: Client,
     pub keep_plugins: bool,
     pub report: Report,
@@ -51,6 +54,8 @@ impl Sweep {
                 ));
             } else {
                 self.stop_plugins(&plugins).await;
+                retire(&self.cluster, &namespace, &mut self.report).await;
+                withdraw(&self.cluster, &mut self.report).await;
                 self.report.notes.push(format!(
                     "Davit is still installed in the namespace {namespace}. \
                      Finish with `helm uninstall` or `kubectl delete -f`, as it was installed."
@@ -61,6 +66,7 @@ impl Sweep {
                 self.delete_labelled(kind, &configurations, CHART_LABEL, is_named_as_ours).await;
             }
             self.stop_plugins(&plugins).await;
+            withdraw(&self.cluster, &mut self.report).await;
             self.delete_chart_leftovers().await;
         }
         let resources = finalizers::all_resources(&self.client, &mut self.report).await?;
@@ -70,7 +76,10 @@ impl Sweep {
 
     /// The chart's pre-delete hook. It has little more than the host's rights, so it looks for finalizers only where
     /// the Plugins say that they are.
-    pub async fn before_chart_goes(&mut self) -> Result<()> {
+    pub async fn before_chart_goes(&mut self, namespace: &str) -> Result<()> {
+        if retire(&self.cluster, namespace, &mut self.report).await {
+            withdraw(&self.cluster, &mut self.report).await;
+        }
         if self.keep_plugins {
             return Ok(());
         }

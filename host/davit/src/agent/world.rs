@@ -1,0 +1,108 @@
+//! What a node hook reads: the cluster, and its node's figures.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use davit_api::policy::Reach;
+use davit_api::query::{Get, List};
+use davit_api::{KindInfo, Policy, ReadError, World, http, node};
+use davit_cgroup::{Layout, Meter, Subject};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::pod::Pod;
+use super::pods::Pods;
+
+/// Long enough for the meter to give a CPU rate.
+const WARM_UP: Duration = Duration::from_millis(1100);
+
+/// The node's figures, by the names that guests use.
+pub struct Gauges {
+    meter: Mutex<Meter>,
+    pods: watch::Receiver<Pods>,
+    started: Instant,
+}
+
+impl Gauges {
+    /// Takes first samples, or after each restart the first call would know no CPU use and offer nothing.
+    pub fn start(layout: Arc<Layout>, pods: watch::Receiver<Pods>) -> Self {
+        let (mut meter, started) = (Meter::new(layout, Path::new("/proc")), Instant::now());
+        meter.measure(&Subject::Node, started);
+        for pod in pods.borrow().all() {
+            meter.measure(&Subject::Pod { uid: pod.cgroups.uid.clone() }, started);
+        }
+        Self { meter: Mutex::new(meter), pods, started }
+    }
+
+    pub async fn warm(&self) {
+        tokio::time::sleep_until((self.started + WARM_UP).into()).await;
+    }
+
+    fn locate(&self, subject: &node::Subject) -> Option<Subject> {
+        let Some(uid) = &subject.pod else { return Some(Subject::Node) };
+        let pods = self.pods.borrow();
+        let pod = &pods.get(uid).filter(|pod| pods.owns_its_cgroup(pod))?.cgroups;
+        let Some(name) = &subject.container else { return Some(Subject::Pod { uid: pod.uid.clone() }) };
+        let id = pod.containers.iter().find(|container| container.name == *name)?.id.clone()?;
+        Some(Subject::Container { pod_uid: pod.uid.clone(), id })
+    }
+}
+
+pub struct NodeWorld {
+    cluster: Arc<dyn World>,
+    gauges: Arc<Gauges>,
+    missed_something: AtomicBool,
+}
+
+impl NodeWorld {
+    pub fn new(cluster: Arc<dyn World>, gauges: Arc<Gauges>) -> Self {
+        Self { cluster, gauges, missed_something: AtomicBool::new(false) }
+    }
+
+    /// Whether every read was answered. A refusal, or a kind that is not served, is an answer.
+    pub fn was_complete(&self) -> bool {
+        !self.missed_something.load(Relaxed)
+    }
+
+    fn noting<T>(&self, result: Result<T, ReadError>) -> Result<T, ReadError> {
+        self.missed_something.fetch_or(matches!(result, Err(ReadError::Unavailable(_))), Relaxed);
+        result
+    }
+}
+
+#[async_trait]
+impl World for NodeWorld {
+    async fn get(&self, query: &Get) -> Result<Option<Bytes>, ReadError> {
+        self.noting(self.cluster.get(query).await)
+    }
+
+    async fn list(&self, query: &List, reach: &Reach) -> Result<Bytes, ReadError> {
+        self.noting(self.cluster.list(query, reach).await)
+    }
+
+    async fn kinds(&self) -> Result<Vec<KindInfo>, ReadError> {
+        self.noting(self.cluster.kinds().await)
+    }
+
+    async fn node_pod(&self, uid: &str) -> Result<Option<node::Pod>, ReadError> {
+        Ok(self.gauges.pods.borrow().get(uid).map(|pod: &Pod| pod.scope.clone()))
+    }
+
+    async fn usage(&self, subject: &node::Subject) -> Result<node::Usage, ReadError> {
+        let located = self.gauges.locate(subject);
+        let usage =
+            located.map(|subject| self.gauges.meter.lock().measure(&subject, Instant::now())).unwrap_or_default();
+        Ok(node::Usage {
+            cpu_millicores: usage.cpu_millicores,
+            memory_working_set_bytes: usage.memory_working_set_bytes,
+        })
+    }
+
+    async fn http(&self, request: &http::Request, body: Bytes, policy: &Policy) -> Result<http::Response, ReadError> {
+        self.noting(self.cluster.http(request, body, policy).await)
+    }
+}

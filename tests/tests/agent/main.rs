@@ -1,0 +1,6 @@
+//! `davit agent` with the `reclaimed-resources` guest: on a real node, and on a control plane beside a directory tree.
+#![cfg(test)]
+
+mod control_plane;
+mod machine;
+mod real_node;
