@@ -97,11 +97,6 @@ impl FetchArgs {
             ..config
         }))
     }
-
-    /// The module that a command-line argument names, with a progress bar for a download.
-    pub async fn module(&self, argument: &str) -> anyhow::Result<Fetched> {
-        fetch_showing_progress(&self.fetcher()?, Request::new(reference(argument)?)).await
-    }
 }
 
 /// Reads a command-line argument, which is a path or a module reference.

@@ -42,7 +42,6 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    end_quietly_when_output_closes();
     let cli = cli::parse();
     run(cli).unwrap_or_else(|error| {
         eprintln!("error: {}", telemetry::text::block(&format!("{error:#}")));
@@ -59,17 +58,4 @@ fn run(cli: cli::Cli) -> anyhow::Result<ExitCode> {
     let result = runtime.block_on(Box::pin(cli.command.run()));
     runtime.shutdown_background();
     result
-}
-
-/// Rust ignores SIGPIPE, as a server must, so `println!` panics once a reader such as `head` has left. Its message is
-/// the only sign of that.
-fn end_quietly_when_output_closes() {
-    const KILLED_BY_SIGPIPE: i32 = 141;
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if panic.payload_as_str().is_some_and(|text| text.starts_with("failed printing to stdout: Broken pipe")) {
-            std::process::exit(KILLED_BY_SIGPIPE);
-        }
-        report(panic);
-    }));
 }

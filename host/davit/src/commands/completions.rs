@@ -1,6 +1,5 @@
 //! `davit completions`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap_complete::Shell;
@@ -18,6 +17,6 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     // The generator panics if a write fails.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut crate::cli::command(), "davit", &mut script);
-    std::io::stdout().write_all(&script)?;
+    print!("{}", String::from_utf8(script)?);
     Ok(ExitCode::SUCCESS)
 }
