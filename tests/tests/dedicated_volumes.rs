@@ -1,0 +1,335 @@
+//! `dedicated-volumes` on the real control plane, with the test playing Volcano's job controller.
+
+#![allow(clippy::unwrap_used, reason = "test helpers fail their test by panicking")]
+
+use std::fs;
+use std::ops::Deref;
+
+use davit_tests::*;
+
+const JOB_UID: &str = "/metadata/labels/volumes.davit.dev~1job-uid";
+
+/// A plugin of its own, bounded to one namespace.
+struct Scene {
+    namespace: &'static str,
+    host: Host,
+    volcano: Volcano,
+}
+
+impl Deref for Scene {
+    type Target = Volcano;
+    fn deref(&self) -> &Volcano {
+        &self.volcano
+    }
+}
+
+impl Scene {
+    fn new(namespace: &'static str) -> Self {
+        let cluster = Cluster::shared();
+        let volcano = Volcano::new(cluster, &cluster.namespace(namespace));
+        let probe = volcano.jobs.create(Volcano::job("probe", 1, &[Volcano::entry("probe-", "Retain")]));
+        let mut plugin = bundled_plugin("dedicated-volumes", json!({}));
+        plugin["metadata"]["name"] = namespace.into();
+        plugin["spec"]["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
+        let scene = Self { namespace, host: Host::on(cluster).plugin(plugin).start(), volcano };
+        eventually("the hooks are in force", || scene.hooks_answer(&probe) == [true, true]);
+        scene
+    }
+
+    /// Whether the Job hook and the pod hook act on a dry run.
+    fn hooks_answer(&self, probe: &Value) -> [bool; 2] {
+        let mut bad_job = Volcano::job("bad", 1, &[json!({})]);
+        (bad_job["apiVersion"], bad_job["kind"]) = (probe["apiVersion"].clone(), probe["kind"].clone());
+        let pod = self.pods.request("POST", "?dryRun=All", Some(&Volcano::pod(probe, 0)));
+        [
+            !self.jobs.request("POST", "?dryRun=All", Some(&bad_job)).is_success(),
+            !pod.is_success() || pod.text.contains("schedulingGates"),
+        ]
+    }
+
+    /// Submits a Job with one replica, and makes its pod.
+    fn submit(&self, name: &str, entries: &[Value]) -> (Value, String) {
+        let job = self.jobs.create(Volcano::job(name, 1, entries));
+        let pod = self.create_pod(&job, 0);
+        (job, pod)
+    }
+
+    fn await_waiting(&self, pod: &str, reason: &str) {
+        let (events, uid) =
+            (Cluster::shared().objects("v1/Event", self.namespace), self.pods.field(pod, "/metadata/uid"));
+        eventually(&format!("an event says that {pod} waits because its claim {reason}"), || {
+            let mut events = events.list().into_iter().filter(|event| event["involvedObject"]["uid"] == uid);
+            events.any(|event| {
+                event["reason"] == "WaitingForClaim" && event["message"].as_str().unwrap().contains(reason)
+            })
+        });
+        assert!(self.is_gated(pod));
+    }
+
+    /// Runs another Job through its whole life, by when the plugin has seen all that came before.
+    fn await_witness(&self) {
+        let (_, pod) = self.submit("witness", &[Volcano::entry("witness-", "OnSuccess")]);
+        self.run(&pod);
+        self.finish(&pod);
+        self.set_phase("witness", "Completed");
+        eventually("the witness is freed", || !self.claims.exists("witness-0"));
+    }
+
+    fn claim_of(&self, pod: &str) -> Value {
+        let volumes = self.pods.field(pod, "/spec/volumes");
+        let volume = volumes.as_array().unwrap().iter().find(|volume| volume["name"] == "dedicated-volume-0");
+        volume.map(|volume| volume["persistentVolumeClaim"]["claimName"].clone()).unwrap_or_default()
+    }
+
+    fn kubectl(&self, line: &str) {
+        Cluster::shared().tool("kubectl").args(["--namespace", self.namespace]).args(line.split(' ')).succeeds();
+    }
+}
+
+#[test]
+fn each_replica_keeps_its_own_claim_through_restarts_and_scaling() {
+    let scene = Scene::new("replicas");
+    let example = fs::read_to_string(repository("guests/dedicated-volumes/example-job.yaml")).unwrap();
+    let job = scene.jobs.create(documents(&example).remove(0));
+    scene.await_witness();
+    assert_eq!(scene.claims.names(), [""; 0], "a queued Job has no claims");
+
+    for index in 0..2 {
+        scene.run(&scene.create_pod(&job, index));
+    }
+    assert_eq!([scene.claim_of("demo-task-0"), scene.claim_of("demo-task-1")], ["train-pvc-0", "train-pvc-1"]);
+    let mounts = scene.pods.field("demo-task-0", "/spec/containers/0/volumeMounts");
+    assert!(mounts.as_array().unwrap().contains(&json!({"name": "dedicated-volume-0", "mountPath": "/data"})));
+    assert_eq!(scene.claims.field("train-pvc-1", "/spec/resources/requests/storage"), "8Gi");
+
+    let uid = scene.live_claim("train-pvc-1");
+    scene.pods.delete_now("demo-task-1");
+    scene.run(&scene.create_pod(&job, 1));
+    assert_eq!((scene.claim_of("demo-task-1"), scene.live_claim("train-pvc-1")), ("train-pvc-1".into(), uid));
+
+    let scale =
+        |to| scene.jobs.patch("demo", json!([{"op": "replace", "path": "/spec/tasks/0/replicas", "value": to}]));
+    scale(3);
+    scene.run(&scene.create_pod(&job, 2));
+    scale(2);
+    scene.pods.delete_now("demo-task-2");
+    scene.pods.delete_now("demo-task-0");
+    scene.run(&scene.create_pod(&job, 0));
+    assert_eq!(scene.claims.names(), ["train-pvc-0", "train-pvc-1", "train-pvc-2"]);
+    assert!(!scene.live_claim("train-pvc-2").is_null());
+}
+
+#[test]
+fn every_reclaim_policy_against_every_final_phase() {
+    const POLICIES: [&str; 4] = ["OnJobDeletion", "OnSuccess", "OnCompletion", "Retain"];
+    const PHASES: [&str; 4] = ["Completed", "Failed", "Terminated", "Aborted"];
+    let scene = Scene::new("reclaim");
+    for phase in PHASES {
+        let job = phase.to_lowercase();
+        let (_, pod) = scene
+            .submit(&job, &POLICIES.map(|policy| Volcano::entry(&format!("{job}-{policy}-").to_lowercase(), policy)));
+        scene.run(&pod);
+        scene.finish(&pod);
+        scene.set_phase(&job, phase);
+    }
+    let kept = [
+        "aborted-oncompletion-0",
+        "aborted-onjobdeletion-0",
+        "aborted-onsuccess-0",
+        "aborted-retain-0",
+        "completed-onjobdeletion-0",
+        "completed-retain-0",
+        "failed-onjobdeletion-0",
+        "failed-onsuccess-0",
+        "failed-retain-0",
+        "terminated-onjobdeletion-0",
+        "terminated-onsuccess-0",
+        "terminated-retain-0",
+    ];
+    eventually_eq("the claims", || scene.claims.names(), kept);
+    assert_eq!(scene.pods.names().len(), PHASES.len(), "the finished pods stay");
+    scene.await_witness();
+    assert!(kept.iter().all(|claim| !scene.live_claim(claim).is_null()));
+
+    for phase in PHASES {
+        scene.jobs.delete(&phase.to_lowercase());
+    }
+    let retained: Vec<_> = kept.into_iter().filter(|claim| claim.contains("retain")).collect();
+    eventually_eq("the claims", || scene.claims.names(), retained.clone());
+    assert!(retained.iter().all(|claim| !scene.live_claim(claim).is_null()));
+}
+
+#[test]
+fn storage_is_released_once_the_last_pod_that_names_it_has_finished() {
+    let scene = Scene::new("release");
+    let volumes = Cluster::shared().objects("v1/PersistentVolume", "");
+    volumes.create(json!({"metadata": {"name": "disk"}, "spec": {
+        "storageClassName": "release", "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "8Gi"},
+        "csi": {"driver": "example.com", "volumeHandle": "disk"},
+    }}));
+    let mut entry = Volcano::entry("data-", "OnSuccess");
+    entry["volumeClaim"]["storageClassName"] = "release".into();
+    let (_, pod) = scene.submit("demo", &[entry]);
+    scene.run(&pod);
+    eventually_eq("the volume", || volumes.field("disk", "/status/phase"), "Bound");
+    scene.pods.create(json!({"metadata": {"name": "viewer"}, "spec": {
+        "containers": [{"name": "main", "image": "none"}],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data-0"}}],
+    }}));
+    scene.run("viewer");
+
+    scene.finish(&pod);
+    scene.set_phase("demo", "Completed");
+    eventually("the claim is deleted", || scene.live_claim("data-0").is_null());
+    scene.await_witness();
+    assert_eq!(scene.claims.field("data-0", "/metadata/finalizers"), json!(["kubernetes.io/pvc-protection"]));
+
+    scene.finish("viewer");
+    eventually_eq("the volume", || volumes.field("disk", "/status/phase"), "Released");
+    assert!(scene.pods.exists(&pod) && scene.pods.exists("viewer"));
+}
+
+#[test]
+fn two_jobs_that_ask_for_one_name_take_turns() {
+    let scene = Scene::new("rivals");
+    let jobs =
+        ["one", "two"].map(|name| scene.jobs.create(Volcano::job(name, 1, &[Volcano::entry("data-", "OnSuccess")])));
+    let pods = [0, 1].map(|job| scene.create_pod(&jobs[job], 0));
+    let winner = eventually("one pod is released", || pods.iter().position(|pod| !scene.is_gated(pod)));
+    let (loser, first_claim) = (1 - winner, scene.live_claim("data-0"));
+    assert_eq!(scene.claims.field("data-0", JOB_UID), jobs[winner]["metadata"]["uid"]);
+    scene.await_waiting(&pods[loser], "which can still run");
+
+    scene.run(&pods[winner]);
+    scene.finish(&pods[winner]);
+    scene.set_phase(["one", "two"][winner], "Completed");
+    scene.run(&pods[loser]);
+    assert_ne!(scene.live_claim("data-0"), first_claim);
+    assert_eq!(scene.claims.field("data-0", JOB_UID), jobs[loser]["metadata"]["uid"]);
+
+    // The winner's finished pod still names the claim, and must not hold it once its new Job has gone.
+    scene.finish(&pods[loser]);
+    scene.jobs.delete(["one", "two"][loser]);
+    eventually("the claim is freed", || !scene.claims.exists("data-0"));
+}
+
+#[test]
+fn a_remade_job_waits_for_the_dying_claim_and_reuses_the_retained_one() {
+    let scene = Scene::new("remade");
+    let entries = |reclaim| [Volcano::entry("scratch-", "OnJobDeletion"), Volcano::entry("model-", reclaim)];
+    let (_, pod) = scene.submit("demo", &entries("Retain"));
+    scene.run(&pod);
+    let (scratch, model) = (scene.live_claim("scratch-0"), scene.live_claim("model-0"));
+    scene
+        .claims
+        .patch("scratch-0", json!([{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/slow"}]));
+    scene.finish(&pod);
+    scene.jobs.delete("demo");
+    eventually("the pod is collected", || !scene.pods.exists(&pod));
+
+    let (job, pod) = scene.submit("demo", &entries("OnSuccess"));
+    scene.await_waiting(&pod, "is being deleted");
+    scene.claims.patch("scratch-0", json!({"metadata": {"finalizers": null}}));
+    scene.run(&pod);
+    assert!(![scratch, Value::Null].contains(&scene.live_claim("scratch-0")));
+    assert_eq!(scene.claims.field("model-0", JOB_UID), job["metadata"]["uid"]);
+
+    scene.finish(&pod);
+    scene.set_phase("demo", "Completed");
+    scene.jobs.delete("demo");
+    eventually("the scratch claim is freed", || !scene.claims.exists("scratch-0"));
+    assert_eq!(scene.live_claim("model-0"), model);
+}
+
+#[test]
+fn a_claim_that_the_plugin_did_not_make_is_never_written() {
+    let scene = Scene::new("foreign");
+    let mut entry = Volcano::entry("data-", "OnCompletion");
+    scene.claims.create(json!({"metadata": {"name": "data-0"}, "spec": entry["volumeClaim"]}));
+    let (_, pod) = scene.submit("demo", &[entry.clone(), json!({"mountPath": "/shared", "volumeClaimName": "corpus"})]);
+    scene.await_waiting(&pod, "does not exist");
+    scene.claims.create(json!({"metadata": {"name": "corpus"}, "spec": entry["volumeClaim"].take()}));
+    scene.run(&pod);
+    scene.finish(&pod);
+    scene.set_phase("demo", "Completed");
+    scene.await_witness();
+    scene.jobs.delete("demo");
+    eventually("the pod is collected", || !scene.pods.exists(&pod));
+
+    assert!(!scene.live_claim("data-0").is_null() && !scene.live_claim("corpus").is_null());
+    let mut writes = Cluster::shared().host_writes();
+    writes.retain(|write| write.namespace == "foreign" && ["data-0", "corpus"].contains(&write.name.as_str()));
+    assert_eq!(writes, []);
+}
+
+#[test]
+fn bad_jobs_and_forged_pods_are_refused() {
+    let scene = Scene::new("refused");
+    let mut entry = Volcano::entry("data-", "Retain");
+    let mut job = scene.jobs.create(Volcano::job("demo", 1, std::slice::from_ref(&entry)));
+    job["metadata"]["uid"] = "00000000-0000-0000-0000-000000000000".into();
+    assert!(scene.try_create_pod(&job, 0).unwrap_err().message().contains("there is no Job demo with the UID"));
+
+    entry["mountPath"] = "/a:b".into();
+    let refusal = scene.jobs.try_create(Volcano::job("colon", 1, &[entry])).unwrap_err().message();
+    assert!(refusal.contains(r#"task "task": volumes.davit.dev/claims[0].mountPath"#), "{refusal}");
+    let strip = json!([{"op": "remove", "path": "/spec/tasks/0/template/metadata"}]);
+    assert!(scene.jobs.try_patch("demo", strip).unwrap_err().message().contains("cannot be changed"));
+    assert_eq!(scene.claims.names(), [""; 0]);
+}
+
+#[test]
+fn with_the_host_down_only_annotated_jobs_and_their_pods_are_refused() {
+    let mut scene = Scene::new("host-down");
+    let job = scene.jobs.create(Volcano::job("demo", 2, &[Volcano::entry("data-", "OnSuccess")]));
+    let pod = scene.create_pod(&job, 0);
+    scene.run(&pod);
+    scene.host.kill();
+
+    assert_eq!(scene.try_create_pod(&job, 1).unwrap_err().code, 500);
+    assert_eq!(scene.jobs.try_create(Volcano::job("late", 1, &[])).unwrap_err().code, 500);
+    let mut plain = Volcano::job("plain", 1, &[]);
+    plain["spec"]["tasks"][0]["template"]["metadata"] = json!({});
+    scene.create_pod(&scene.jobs.create(plain), 0);
+    let mut unowned = Volcano::pod(&job, 7);
+    unowned["metadata"]["ownerReferences"].take();
+    scene.pods.create(unowned);
+    scene.jobs.patch("demo", json!({"metadata": {"labels": {"team": "a"}}}));
+
+    scene.finish(&pod);
+    scene.set_phase("demo", "Completed");
+    scene.host.restart();
+    eventually("the claim is freed", || !scene.claims.exists("data-0"));
+}
+
+#[test]
+fn removal_deletes_no_claim_and_the_ways_out_work() {
+    let scene = Scene::new("removed");
+    let (job, pod) =
+        scene.submit("demo", &[Volcano::entry("kept-", "OnSuccess"), Volcano::entry("freed-", "OnSuccess")]);
+    scene.run(&pod);
+    let (done, done_pod) = scene.submit("done", &[Volcano::entry("done-", "OnSuccess")]);
+    scene.run(&done_pod);
+    let (_, gated) = scene.submit("waiting", &[json!({"mountPath": "/shared", "volumeClaimName": "corpus"})]);
+    scene.await_waiting(&gated, "does not exist");
+
+    scene.host.interrupt();
+    let probe = scene.jobs.get("probe").unwrap();
+    eventually("the hooks are gone", || scene.hooks_answer(&probe) == [false, false]);
+    assert!(["kept-0", "freed-0", "done-0"].iter().all(|claim| !scene.live_claim(claim).is_null()));
+
+    let lift = r#"{"spec":{"schedulingGates":[{"name":"volumes.davit.dev/claims","$patch":"delete"}]}}"#;
+    scene.kubectl(&format!("patch pod {gated} --type=strategic -p {lift}"));
+    scene.run(&gated);
+
+    scene.finish(&done_pod);
+    let uid = done["metadata"]["uid"].as_str().unwrap();
+    scene.kubectl(&format!("delete pvc -l volumes.davit.dev/job-uid={uid} --wait=false"));
+    scene.pods.delete(&done_pod);
+
+    scene.kubectl(r#"patch pvc kept-0 --type=merge -p {"metadata":{"ownerReferences":null}}"#);
+    scene.finish(&pod);
+    scene.jobs.delete(job["metadata"]["name"].as_str().unwrap());
+    eventually_eq("the claims", || scene.claims.names(), ["kept-0"]);
+    assert!(!scene.live_claim("kept-0").is_null());
+}
