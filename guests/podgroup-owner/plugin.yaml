@@ -56,6 +56,7 @@ cache:
   - {apiVersion: apps/v1, kind: ReplicaSet}
   - {apiVersion: apps/v1, kind: Deployment}
   - {apiVersion: batch/v1, kind: Job}
+  - {apiVersion: scheduling.volcano.sh/v1beta1, kind: PodGroup}
 hooks:
   admission:
     - name: pods

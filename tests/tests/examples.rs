@@ -24,6 +24,8 @@ fn cluster() -> &'static Cluster {
         let mut labels =
             bundled_plugin("default-labels", json!({"labels": {"team": "shop", "example.com/tier": "web"}}));
         labels["spec"]["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "labelled"}});
+        // The hook fails open, so a stall of a busy machine would leave an object unlabelled.
+        labels["spec"]["limits"] = json!({"timeout": "20s"});
         let kinds = json!([{"apiVersion": "v1", "kind": "ConfigMap"}, {"apiVersion": "batch/v1", "kind": "Job"}]);
         let host = Host::on(&cluster)
             .plugin(labels)
@@ -139,7 +141,8 @@ fn secret_mirror_follows_rotations_and_namespaces_and_goes_on_when_one_refuses()
         ["vault", "a-full", "b-taken", "web"].map(|name| label_namespace(cluster(), name, wanted.clone()));
     let quotas = cluster().objects("v1/ResourceQuota", "a-full");
     quotas.create(json!({"metadata": {"name": "none"}, "spec": {"hard": {"secrets": "0"}}}));
-    eventually("the quota refuses", || full.try_create(json!({"metadata": {"generateName": "probe-"}})).is_err());
+    let has_room = || full.try_create(json!({"metadata": {"generateName": "probe-"}})).is_ok();
+    eventually("the quota refuses", || !has_room());
     let stranger = taken.create(json!({"metadata": {"name": "token"}, "data": {"own": "b3du"}}));
 
     vault.create(json!({"metadata": {"name": "token", "annotations": {MIRROR: "mirror=yes"}}, "data": {"a": "b25l"}}));
@@ -150,6 +153,7 @@ fn secret_mirror_follows_rotations_and_namespaces_and_goes_on_when_one_refuses()
     assert_eq!(taken.get("token"), Some(stranger));
 
     quotas.delete("none");
+    eventually("the quota is lifted", has_room);
     taken.delete("token");
     let later = label_namespace(cluster(), "later", wanted);
     eventually("every namespace has it", || [&full, &taken, &later].iter().all(|secrets| secrets.exists("token")));
