@@ -85,6 +85,7 @@ lint-host: setup-build
 lint-guests: setup-build
 	cd guests && $(GUEST_RUST) cargo fmt --all --check
 	cd guests && $(GUEST_RUST) cargo clippy --locked --workspace --all-targets -- -D warnings
+	cd guests && $(GUEST_RUST) cargo clippy --locked -p davit-sdk --target wasm32-unknown-unknown -- -D warnings
 
 .PHONY: setup-languages lint-languages test-go-sdk
 setup-languages:
