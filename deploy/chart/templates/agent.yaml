@@ -40,6 +40,8 @@ spec:
             {{- end }}
           env:
             - {name: DAVIT_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            # Otherwise it starts a thread for each core of the node.
+            - {name: TOKIO_WORKER_THREADS, value: "2"}
             {{- range $agent.extraEnv }}
             - {{ toJson . }}
             {{- end }}

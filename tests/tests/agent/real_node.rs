@@ -18,15 +18,16 @@ fn quotas(node: &Node) -> [String; 2] {
     [false, true].map(|of_container| cgroup_file(node, "cpu", of_container, "cpu.cfs_quota_us"))
 }
 
-/// The kernel's count of enforcement periods, and then of the CPU time that the pod has used, in milliseconds.
+fn cpu_stat(node: &Node, of_container: bool, key: &str) -> u64 {
+    let stat = cgroup_file(node, "cpu", of_container, "cpu.stat");
+    stat.lines().find_map(|line| line.strip_prefix(key)).unwrap().trim().parse().unwrap()
+}
+
+/// The milliseconds of CPU that the pod has used, between two counts of the kernel's enforcement periods.
 fn accounting(node: &Node) -> (u64, u64, u64) {
-    let periods = || {
-        let stat = cgroup_file(node, "cpu", false, "cpu.stat");
-        stat.lines().find_map(|line| line.strip_prefix("nr_periods ")).unwrap().parse::<u64>().unwrap()
-    };
-    let before = periods();
+    let before = cpu_stat(node, false, "nr_periods");
     let used = cgroup_file(node, "cpuacct", false, "cpuacct.usage").parse::<u64>().unwrap() / 1_000_000;
-    (before, used, periods())
+    (before, used, cpu_stat(node, false, "nr_periods"))
 }
 
 fn the_agents_token_is_bound_to_its_nodes_extended_resources(node: &Node) {
@@ -68,8 +69,10 @@ fn a_pod_is_placed_on_the_resource_and_held_to_it_until_the_chart_is_uninstalled
     eventually_eq("the pod's fate", || pods.condition("batch", "PodScheduled")["reason"].clone(), "Unschedulable");
 
     let settings = json!({"intervalSeconds": 1, "smoothingSeconds": 0, "throttleAbovePercent": 100});
+    // The agent needs no such rule, but `kubectl patch` reads before it writes.
+    let read_status = json!({"apiGroups": [""], "resources": ["nodes/status"], "verbs": ["get"]});
     node.install(json!({
-        "replicas": 1, "drainSeconds": 1, "agent": {"enabled": true},
+        "replicas": 1, "drainSeconds": 1, "agent": {"enabled": true, "rules": [read_status]},
         "plugins": {"reclaimed-resources": {"enabled": true, "mode": "Monitor", "settings": settings}},
     }));
     let plugins = node.objects("davit.dev/v1alpha1/Plugin", "");
@@ -105,6 +108,9 @@ fn a_pod_is_placed_on_the_resource_and_held_to_it_until_the_chart_is_uninstalled
     let watermark = json!({"throttleAbovePercent": 1, "restoreMarginPercent": 0, "throttleStepPercent": 45});
     plugins.patch("reclaimed-resources", json!({"spec": {"settings": watermark}}));
     eventually_eq("the throttled quotas", || quotas(&node), ["10000"; 2]);
+    let throttled = || cpu_stat(&node, false, "nr_throttled") + cpu_stat(&node, true, "nr_throttled");
+    let before = throttled();
+    eventually("the kernel holds the loops back", || throttled() > before + 5);
 
     node.helm().args(["uninstall", "davit"]).succeeds();
     assert_eq!(quotas(&node), ["-1"; 2]);
