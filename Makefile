@@ -76,6 +76,21 @@ test-guests: guests
 test-long: setup setup-languages guests puppet ## Run the tests that take too long for CI
 	cargo test --locked --workspace --no-fail-fast -- --ignored
 
+# ROWS names the benchmarks to run; without it, all. Only what they need is built.
+needs = $(if $(ROWS),$(filter $(1),$(ROWS)),all)
+BENCH_GUESTS := rust $(if $(call needs,languages),go python js)
+.PHONY: bench
+bench: setup $(if $(call needs,languages websites plugins memory),setup-languages) dist ## Measure beside the peers; ROWS=NAME picks rows
+	@scripts/setup bench
+	@mkdir -p dist/bench
+	@set -e; for guest in $(BENCH_GUESTS); do \
+	  PATH="$(DAVIT_DEV_CACHE)/python/bin:$(CURDIR)/guests/node_modules/.bin:$$PATH"; \
+	  $(GUEST_RUST) dist/davit build tests/bench/guests/$$guest --out dist/bench/$$guest.wasm; \
+	done
+	$(if $(call needs,websites plugins memory),go -C tests/bench/peer build -o $(CURDIR)/dist/bench/peer .)
+	cargo build --locked --workspace
+	BENCH_DAVIT=$(CURDIR)/dist/davit cargo test --locked --workspace --bench bench -- $(ROWS)
+
 lint: lint-shell lint-dependencies lint-chart lint-guests lint-host lint-languages ## Check formatting and run the linters
 
 lint-host: setup-build

@@ -1,0 +1,58 @@
+//! Measures Davit beside its peers. `make bench` builds what it needs; `docs/performance.md` has the method.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::cast_precision_loss,
+    reason = "a benchmark that cannot measure stops with the reason, and its counts are far below 2^52"
+)]
+
+mod admission;
+mod audit;
+mod load;
+mod pods;
+mod report;
+mod sharing;
+mod subject;
+mod websites;
+mod workflow;
+
+use std::process::{Command, ExitCode};
+
+use davit_tests::{Run, davit_path, repository};
+
+const ROWS: [(&str, fn()); 10] = [
+    ("admission", admission::beside_peers),
+    ("sizes", admission::sizes),
+    ("neighbour", admission::neighbour),
+    ("languages", admission::languages),
+    ("websites", websites::converge),
+    ("workflow", workflow::steps),
+    ("agent", agent),
+    // These share one cluster, whose pods only grow in number.
+    ("plugins", sharing::plugins),
+    ("wake", sharing::wake),
+    ("memory", sharing::memory),
+];
+
+fn agent() {
+    report::title("davit agent, with 110 pods on reclaimed resources");
+    let mut script = Command::new(davit_path().with_file_name("local-cluster"));
+    script.arg(repository("tests/bench/agent")).arg(subject::program()).arg(repository("dist/guests")).arg("30");
+    print!("{}", script.succeeds());
+}
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    let names = ROWS.map(|(name, _)| name);
+    if let Some(unknown) = wanted.iter().find(|row| !names.contains(&row.as_str())) {
+        eprintln!("there is no row {unknown:?}; choose among {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+    for (_, row) in ROWS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|row| row == name)) {
+        row();
+    }
+    report::summary();
+    ExitCode::SUCCESS
+}
