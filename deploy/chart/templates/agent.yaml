@@ -42,6 +42,8 @@ spec:
             - {name: DAVIT_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             # Otherwise it starts a thread for each core of the node.
             - {name: TOKIO_WORKER_THREADS, value: "2"}
+            # Huge pages would more than double its heap.
+            - {name: MIMALLOC_ALLOW_THP, value: "0"}
             {{- range $agent.extraEnv }}
             - {{ toJson . }}
             {{- end }}
