@@ -1,6 +1,6 @@
 //! `davit inspect`, and what it prints for installing.
 
-use davit_tests::{Cluster, Host, Registry, Run, Value, documents, eventually, eventually_eq, guest, json};
+use davit_tests::{Cluster, Host, Registry, Run, Value, documents, eventually, eventually_eq, guest, json, puppet};
 
 use crate::vendor::{Vendor, assert_says, frozen_module, variant};
 
@@ -99,7 +99,9 @@ fn the_printed_objects_are_enough_for_a_host_with_no_other_rights() {
     let namespace = cluster.namespace("shop");
     cluster.apply_yaml(&vendor.davit(&["crd"]).succeeds());
     let mut host = Host::on(&cluster);
-    for module in [frozen_module(), guest("website")] {
+    let one_account = json!({"apiGroups": [""], "kinds": ["ServiceAccount"], "verbs": ["get"], "names": ["only"]});
+    let narrow = puppet::admitting("narrow", json!({"grants": {"resources": [one_account]}}));
+    for module in [frozen_module(), guest("website"), vendor.write("narrow.json", narrow.to_string())] {
         let printed = vendor.davit(&["inspect", "--install"]).arg(module).succeeds();
         cluster.tool("kubectl").args(["apply", "-f", "-"]).input(&printed).succeeds();
         host = host.plugin(of_kind(&documents(&printed), "Plugin").clone());
@@ -115,11 +117,16 @@ fn the_printed_objects_are_enough_for_a_host_with_no_other_rights() {
             {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get", "list", "watch"]},
         ],
     }));
-    for role in ["local-run", "davit-plugin-contract-1-0", "davit-plugin-website"] {
+    for role in ["local-run", "davit-plugin-contract-1-0", "davit-plugin-website", "davit-plugin-narrow"] {
         let role_ref = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role});
         bindings.create(json!({"metadata": {"name": role}, "roleRef": role_ref, "subjects": subjects}));
     }
-    let _host = host.start();
+    let host = host.start();
+
+    cluster.objects("v1/ServiceAccount", &namespace).create(json!({"metadata": {"name": "only"}}));
+    let query = json!({"apiVersion": "v1", "kind": "ServiceAccount", "namespace": namespace, "name": "only"});
+    let read = || puppet::ask(&host, "narrow", json!(["reads.get", query]))["metadata"]["name"].take();
+    eventually_eq("the account that is granted by name", read, "only");
 
     crate::compatibility::assert_every_effect_happens(&cluster, &namespace);
     let sites = eventually("the CRD is served", || {
@@ -130,7 +137,7 @@ fn the_printed_objects_are_enough_for_a_host_with_no_other_rights() {
     eventually("the site has a status", || !sites.field("front", "/status").is_null());
     eventually_eq("the Deployments", || cluster.objects("apps/v1/Deployment", &namespace).names(), ["front"]);
     let is_plugins = |resource: &str| {
-        ["configmaps", "events", "websites", "deployments", "services"].iter().any(|one| resource.starts_with(one))
+        ["configmaps", "events", "websites", "deployments", "service"].iter().any(|one| resource.starts_with(one))
     };
     let refused: Vec<_> =
         cluster.host_requests().into_iter().filter(|one| one.code == 403 && is_plugins(&one.resource)).collect();
