@@ -1,6 +1,5 @@
 //! What the commands that run one module on the user's machine share.
 
-use std::io::Write as _;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -81,14 +80,14 @@ pub fn settings(argument: &str) -> anyhow::Result<Map<String, Value>> {
     Ok(document.parse()?)
 }
 
-/// Prints a result that may hold a guest's text. A reader that has gone, such as `head`, is no error.
+/// Prints a result that may hold a guest's text.
 pub fn print(result: &str) {
     print_styled(&text::block(result));
 }
 
 /// Like [`print`], for text whose untrusted parts were escaped before it was coloured.
 pub fn print_styled(result: &str) {
-    _ = writeln!(std::io::stdout(), "{}", result.trim_end_matches('\n'));
+    println!("{}", result.trim_end_matches('\n'));
 }
 
 pub fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {

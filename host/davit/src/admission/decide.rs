@@ -33,6 +33,10 @@ pub async fn verdict(
     let answer = ask(host, serving, guest, hook, review, trace_parent).await;
     Some(match answer {
         _ if serving.is_monitoring() => monitored(serving, &hook.name, review, answer),
+        // A denial ends up in somebody's terminal.
+        Ok(Verdict { denial: Some(Denial { code, message }), warnings, patch }) => {
+            Verdict { denial: Some(Denial { code, message: text::block(&message).into_owned() }), warnings, patch }
+        }
         Ok(verdict) => verdict,
         Err(error) => failed(serving, hook, review, &error),
     })

@@ -65,8 +65,11 @@ impl Hook {
             last_error = error.cloned();
             if let Some(plan) = outcome.plan() {
                 self.board.post(serving.name(), name, &plan.effects, world.was_complete());
-                if serving.is_monitoring() && plan.effects != last_effects {
-                    self.would(&plan.effects, &last_effects);
+                if plan.effects != last_effects {
+                    serving.observer(name).planned(&self.node, cause, &plan.effects, serving.is_monitoring());
+                    if serving.is_monitoring() {
+                        self.would(&plan.effects, &last_effects);
+                    }
                     last_effects.clone_from(&plan.effects);
                 }
             }

@@ -45,7 +45,13 @@ pub fn files_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
 impl Suite {
     /// The suites in a file. Kubernetes objects are passed over, since cases keep their `files` beside them.
     pub fn read(path: &Path) -> anyhow::Result<Vec<Self>> {
-        let is_suite = |document: &&Document| document.value["kind"] == KIND || document.value.get("cases").is_some();
+        let is_suite = |Document { value, .. }: &&Document| {
+            let is_ours = value["apiVersion"].as_str().is_some_and(|version| version.starts_with("davit.dev/"));
+            let others = [davit_api::plugin::KIND, davit_api::manifest::KIND, crate::recording::KIND];
+            value["kind"] == KIND
+                || value.get("cases").is_some()
+                || (is_ours && others.iter().all(|kind| value["kind"] != *kind))
+        };
         files::documents(path)?.iter().filter(is_suite).map(|document| Self::parse(path, document)).collect()
     }
 

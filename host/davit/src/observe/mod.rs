@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use davit_api::plugin::Mode;
 use davit_api::record::Record;
-use davit_api::{Key, Kind, Target, World};
+use davit_api::{Effect, Key, Kind, Target, World};
 use davit_cluster::apply::Report;
 use davit_sandbox::{Call, Guest, Input, Outcome};
 use jiff::Timestamp;
@@ -164,9 +164,7 @@ impl HookObserver {
             let (object, woken_by) = match &input {
                 Input::Admission(review) => (Some(review.target()), format!("a request to {}", review.operation)),
                 Input::Reconcile(key) => (key.target(), occasion.cause.to_owned()),
-                Input::Node { name } => {
-                    (Some(Target::new(&Kind::new("v1", "Node"), None, name)), occasion.cause.to_owned())
-                }
+                Input::Node { name } => (Some(node_target(name)), occasion.cause.to_owned()),
                 Input::Configure => (None, String::new()),
             };
             self.note_act(object, &subject(&input), &woken_by, objection(&outcome, monitor));
@@ -180,7 +178,7 @@ impl HookObserver {
         outcome
     }
 
-    /// Notes what came of a reconcile or a tick, for the key's object and for each that was written.
+    /// Notes what came of a reconcile, for the key's object and for each that was written.
     pub fn acted(&self, key: &Key, woken_by: &str, writes: &[Write]) {
         const LISTED: usize = 5;
         let mut deeds: Vec<String> = writes.iter().take(LISTED).map(deed).collect();
@@ -197,6 +195,19 @@ impl HookObserver {
             }
         }
         self.note_act(key.target(), &subject, woken_by, deeds.join("; "));
+    }
+
+    /// Notes a node hook's plan that differs from its last.
+    pub fn planned(&self, node: &str, woken_by: &str, effects: &[Effect], monitor: bool) {
+        let limits = effects.iter().filter(|effect| matches!(effect, Effect::NodeLimits(_))).count();
+        let mut did = format!("{} for {limits} cgroups' limits", if monitor { "would ask" } else { "asked" });
+        for effect in effects {
+            if let Effect::NodeStatus(status) = effect {
+                did = format!("{did}, and to advertise {}", davit_api::json::to_value(&status.resources));
+            }
+        }
+        let node = node_target(node);
+        self.note_act(Some(node.clone()), &node.to_string(), woken_by, did);
     }
 
     /// Takes a key's shares out of the plugin's gauges.
@@ -247,6 +258,10 @@ pub fn subject(input: &Input) -> String {
         Input::Reconcile(key) => key.to_string(),
         Input::Node { name } => format!("Node {name}"),
     }
+}
+
+fn node_target(name: &str) -> Target {
+    Target::new(&Kind::new("v1", "Node"), None, name)
 }
 
 fn deed(write: &Write) -> String {

@@ -14,19 +14,26 @@ use crate::recording::tape::Tape;
 use crate::recording::{Recording, withhold};
 
 const MAX_BYTES: usize = 32 << 20;
-/// Recordings being cleaned at once, each of which can cost a call. A burst beyond that is not recorded.
-const MAX_CLEANING: usize = 4;
+/// Calls wait to be cleaned in as much memory again, each counted as at least this. Any more are not recorded.
+const LEAST_WAITING_BYTES: usize = MAX_BYTES / 32;
 
 pub struct Recorder {
     wanted: RwLock<Option<Record>>,
     /// As JSON, oldest first.
     kept: Mutex<VecDeque<Bytes>>,
-    cleaning: Arc<Semaphore>,
+    waiting_bytes: Arc<Semaphore>,
+    /// Cleaning can cost a call, so it is done one at a time.
+    cleaning: tokio::sync::Mutex<()>,
 }
 
 impl Default for Recorder {
     fn default() -> Self {
-        Self { wanted: RwLock::default(), kept: Mutex::default(), cleaning: Arc::new(Semaphore::new(MAX_CLEANING)) }
+        Self {
+            wanted: RwLock::default(),
+            kept: Mutex::default(),
+            waiting_bytes: Arc::new(Semaphore::new(MAX_BYTES)),
+            cleaning: tokio::sync::Mutex::default(),
+        }
     }
 }
 
@@ -49,15 +56,19 @@ impl Recorder {
         if !self.wanted.read().as_ref().is_some_and(|record| is_wanted(record, call, outcome)) {
             return;
         }
-        let Ok(turn) = self.cleaning.clone().try_acquire_owned() else { return };
-        let cleaned = withhold::clean(Recording::new(guest, call, outcome), tape.take(), guest.module().clone());
+        let noted = tape.take();
+        let input = if let Input::Admission(review) = &call.input { review.body().len() } else { 0 };
+        let bytes = u32::try_from((noted.bytes + input).max(LEAST_WAITING_BYTES)).unwrap_or(u32::MAX);
+        let Ok(place) = self.waiting_bytes.clone().try_acquire_many_owned(bytes) else { return };
+        let cleaned = withhold::clean(Recording::new(guest, call, outcome), noted, guest.module().clone());
         let (recorder, plugin) = (self.clone(), guest.name().to_owned());
         tokio::spawn(async move {
+            let _turn = recorder.cleaning.lock().await;
             match cleaned.await {
                 Ok(recording) => recorder.keep(Some(json::to_vec(&recording).into())),
                 Err(error) => tracing::warn!(plugin, "a call could not be recorded: {error:#}"),
             }
-            drop(turn);
+            drop(place);
         });
     }
 

@@ -119,8 +119,11 @@ impl<'a> Writer<'a> {
         if let Some(parent) = parent.and_then(|parent| store.get(&parent)) {
             let (Target { api_version, kind, name, .. }, uid) = (&parent.target, &parent.object["metadata"]["uid"]);
             let mut references = child["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
-            references
-                .push(json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true}));
+            references.retain(|reference| reference["uid"] != *uid);
+            let controller = references.iter().all(|reference| reference["controller"] != true);
+            references.push(
+                json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": controller}),
+            );
             child["metadata"]["ownerReferences"] = references.into();
         }
         self.owner.mark(&mut child);

@@ -62,7 +62,7 @@ pub struct Noted {
     pub lacks_replies: bool,
     /// Reads past [`MAX_BYTES`] were not noted.
     pub overflowed: bool,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 pub struct Tape {
@@ -82,9 +82,10 @@ impl Tape {
     fn note(&self, question: Question, result: Result<Option<&[u8]>, &ReadError>) {
         let mut noted = self.noted.lock();
         let answer = result.ok().flatten();
-        noted.bytes += size_of::<Exchange>() + json::to_vec(&question).len() + answer.map_or(0, <[u8]>::len);
-        noted.overflowed = noted.bytes > MAX_BYTES;
+        let bytes = noted.bytes + size_of::<Exchange>() + json::to_vec(&question).len() + answer.map_or(0, <[u8]>::len);
+        noted.overflowed |= bytes > MAX_BYTES;
         if !noted.overflowed {
+            noted.bytes = bytes;
             let answer = answer.map(|json| String::from_utf8_lossy(json).into_owned());
             noted.exchanges.push(Exchange { question, answer, error: result.err().cloned() });
         }
@@ -145,5 +146,22 @@ impl World for Tape {
             self.noted.lock().lacks_replies = true;
         }
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use davit_api::world::NoCluster;
+
+    use super::*;
+
+    #[test]
+    fn reads_are_noted_up_to_the_limit_and_none_after() {
+        let tape = Tape::new(Arc::new(NoCluster));
+        for size in [MAX_BYTES - 1024, 1024, 1] {
+            tape.note(Question::Kinds, Ok(Some(&vec![b' '; size])));
+        }
+        let noted = tape.take();
+        assert_eq!((noted.exchanges.len(), noted.overflowed), (1, true));
     }
 }
