@@ -2,11 +2,12 @@
 
 use std::env;
 use std::io::{Seek, Write};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::paths::{build_dir, davit_path, repository, search_path, tool_path};
+use crate::paths::{build_dir, davit_path, dev_cache, repository, search_path, tool_path};
 
 /// The built program, cut off from the user's own cluster and settings.
 pub fn davit() -> Command {
@@ -18,6 +19,18 @@ pub fn davit() -> Command {
 /// A tool from the set-up script's folder or from `PATH`, cut off from the user's own cluster.
 pub fn tool(name: &str) -> Command {
     isolated(Command::new(tool_path(name).unwrap_or_else(|| panic!("{name} is not installed: run `make setup`"))))
+}
+
+/// Puts `davit`, the languages, and `more` in front of a command's `PATH`.
+pub fn with_toolchains(mut command: Command, more: &[PathBuf]) -> Command {
+    let program_dir = davit_path().parent().unwrap().to_owned();
+    // Sharing the folder of `make guests` saves compiling the Rust SDK's dependencies again.
+    let target = env::var_os("GUEST_TARGET_DIR").map_or_else(|| program_dir.with_file_name("guests"), PathBuf::from);
+    let mut path = vec![program_dir, dev_cache().join("rust/bin"), dev_cache().join("tools/bin")];
+    path.extend_from_slice(more);
+    path.extend(env::split_paths(&env::var_os("PATH").unwrap()));
+    command.env("PATH", env::join_paths(path).unwrap()).env("CARGO_TARGET_DIR", target);
+    command
 }
 
 fn isolated(mut command: Command) -> Command {

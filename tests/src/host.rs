@@ -127,9 +127,13 @@ impl Host {
         self.options.port
     }
 
+    pub fn admin_address(&self) -> String {
+        format!("127.0.0.1:{}", self.options.admin_port)
+    }
+
     /// A GET on the admin port.
     pub fn admin(&self, path: &str) -> Reply {
-        http::get(&format!("http://127.0.0.1:{}{path}", self.options.admin_port))
+        http::get(&format!("http://{}{path}", self.admin_address()))
     }
 
     /// The sum of the series of this metric whose line holds every one of `labels`, such as `hook="pods"`.

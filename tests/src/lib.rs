@@ -43,7 +43,7 @@ pub use audit::Request;
 pub use authority::{Authority, Identity};
 pub use client::{Client, documents};
 pub use cluster::{Cluster, ClusterOptions};
-pub use command::{Finished, Run, davit, tool};
+pub use command::{Finished, Run, davit, tool, with_toolchains};
 pub use host::{Host, HostOptions, bundled_plugin};
 pub use http::Reply;
 pub use node::Node;
