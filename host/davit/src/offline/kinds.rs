@@ -70,6 +70,16 @@ impl Kinds {
         self.0.entry(kind).or_default()
     }
 
+    /// Refuses a served kind in other letter case, which would otherwise pass for a new kind that nothing reads.
+    pub fn check_spelling(&self, kind: &Kind) -> Result<(), String> {
+        let is_alike = |served: &&Kind| served.group() == kind.group() && served.kind.eq_ignore_ascii_case(&kind.kind);
+        let twin = if self.0.contains_key(kind) { None } else { self.0.keys().find(is_alike) };
+        match twin {
+            Some(twin) if twin.kind != kind.kind => Err(davit_api::strict::unknown("kind", &kind.kind, &[&twin.kind])),
+            _ => Ok(()),
+        }
+    }
+
     pub fn serve_crd(&mut self, crd: &Value) {
         let spec = &crd["spec"];
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();

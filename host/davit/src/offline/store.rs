@@ -102,6 +102,7 @@ impl Store {
             .validate()
             .and(validate_name(&target.name))
             .and(validate_namespace(target.namespace.as_deref()))?;
+        self.kinds.check_spelling(&target.kind())?;
         let namespaced = *self.kinds.serve(target.kind()).namespaced.get_or_insert(target.namespace.is_some());
         target.namespace = namespaced.then(|| target.namespace.unwrap_or_else(|| "default".to_owned()));
         if target.kind == "CustomResourceDefinition" {
@@ -269,6 +270,12 @@ mod tests {
         terminating["metadata"]["finalizers"] = json!([]);
         store.write(&owner, terminating);
         assert_eq!(store.all().count(), 0);
+    }
+
+    #[test]
+    fn a_kind_in_the_wrong_case_is_refused() {
+        let pod = json!({"apiVersion": "v1", "kind": "pod", "metadata": {"name": "a"}});
+        assert_eq!(Store::default().put(pod).unwrap_err(), "unknown kind `pod`; did you mean `Pod`?");
     }
 
     #[test]
