@@ -49,16 +49,19 @@ impl Path {
     }
 }
 
-fn collect<'a>(value: &'a [u8], path: &[String], depth: usize, found: &mut Vec<Cow<'a, str>>) {
-    if value.starts_with(b"[") {
+/// `text` starts with the value, and may go on past it.
+fn collect<'a>(text: &'a [u8], path: &[String], depth: usize, found: &mut Vec<Cow<'a, str>>) {
+    if text.starts_with(b"[") {
         if depth < MAX_DEPTH {
-            json::elements(value).for_each(|element| collect(element, path, depth + 1, found));
+            json::elements(text).for_each(|element| collect(element, path, depth + 1, found));
         }
     } else if let Some((name, rest)) = path.split_first() {
-        if let Some(inner) = json::member(value, name) {
+        if let Some(inner) = json::from_member(text, name) {
             collect(inner, rest, depth, found);
         }
-    } else if value != b"null" {
+    } else if let (value, _) = json::split_value(text)
+        && value != b"null"
+    {
         found.push(json::text(value));
     }
 }
@@ -138,29 +141,46 @@ impl Tree {
         }
     }
 
-    fn copy(&self, value: &[u8], depth: usize, out: &mut Vec<u8>) {
-        match value.first() {
-            Some(b'{') if !self.0.is_empty() => {
-                let mut object = ObjectWriter::open(out);
-                let wanted = json::members(value)
-                    .filter_map(|(name, inner)| Some((name, inner, self.0.get(json::text(name).as_ref())?)));
-                for (name, inner, child) in wanted.take(self.0.len()) {
-                    child.copy(inner, depth, object.name(name));
-                }
-                object.close();
-            }
-            Some(b'[') if !self.0.is_empty() && depth < MAX_DEPTH => {
+    /// Copies from the value that `text` starts with, and gives what follows it, so that no byte is passed twice.
+    fn copy<'a>(&self, text: &'a [u8], depth: usize, out: &mut Vec<u8>) -> &'a [u8] {
+        match text {
+            [b'{', inside @ ..] if !self.0.is_empty() => json::past_container(self.copy_members(inside, depth, out)),
+            [b'[', inside @ ..] if !self.0.is_empty() && depth < MAX_DEPTH => {
+                let mut rest = inside;
                 out.push(b'[');
-                for (index, element) in json::elements(value).enumerate() {
-                    if index > 0 {
+                while let Some(element) = json::next_value(rest) {
+                    if rest.len() < inside.len() {
                         out.push(b',');
                     }
-                    self.copy(element, depth + 1, out);
+                    rest = self.copy(element, depth + 1, out);
                 }
                 out.push(b']');
+                json::past_container(rest)
             }
-            _ => out.extend_from_slice(value),
+            _ => {
+                let (value, rest) = json::split_value(text);
+                out.extend_from_slice(value);
+                rest
+            }
         }
+    }
+
+    /// Stops at the last member that is wanted, and gives the remainder of the object.
+    fn copy_members<'a>(&self, mut rest: &'a [u8], depth: usize, out: &mut Vec<u8>) -> &'a [u8] {
+        let (mut object, mut missing) = (ObjectWriter::open(out), self.0.len());
+        while missing > 0
+            && let Some((name, after)) = json::next_value(rest).map(json::split_value)
+            && let Some(value) = json::next_value(after)
+        {
+            rest = if let Some(child) = self.0.get(json::text(name).as_ref()) {
+                missing -= 1;
+                child.copy(value, depth, object.name(name))
+            } else {
+                json::split_value(value).1
+            };
+        }
+        object.close();
+        rest
     }
 
     fn paths(&self) -> Vec<Vec<String>> {
@@ -180,7 +200,10 @@ impl Fields {
 
     pub fn project(&self, object: &[u8]) -> Vec<u8> {
         let mut out = Vec::with_capacity(256);
-        self.0.copy(object.trim_ascii_start(), 0, &mut out);
+        match object.trim_ascii_start() {
+            [b'{', inside @ ..] => self.0.copy_members(inside, 0, &mut out),
+            other => self.0.copy(other, 0, &mut out),
+        };
         out
     }
 
@@ -241,6 +264,40 @@ mod tests {
         for paths in [json!(["spec", "spec.priority"]), json!(["spec.priority", "spec"])] {
             let projected = serde_json::from_value::<Fields>(paths).unwrap().project(POD);
             assert_eq!(json::member(&projected, "spec"), json::member(POD, "spec"));
+        }
+    }
+
+    fn random_value(random: &mut fastrand::Rng, depth: u32) -> Value {
+        let count = random.usize(..4);
+        match random.u8(..if depth == 0 { 3 } else { 7 }) {
+            0 => Value::Null,
+            1 => random.i8(..).into(),
+            2 => "}\"]".repeat(count).into(),
+            3 => (0..count).map(|_| random_value(random, depth - 1)).collect(),
+            _ => ["a", "b", "c"][..count].iter().map(|name| (*name, random_value(random, depth - 1))).collect(),
+        }
+    }
+
+    fn pruned(tree: &Tree, value: &Value) -> Value {
+        match value {
+            Value::Array(elements) => elements.iter().map(|element| pruned(tree, element)).collect(),
+            Value::Object(members) if !tree.0.is_empty() => {
+                members.iter().filter_map(|(name, inner)| Some((name, pruned(tree.0.get(name)?, inner)))).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
+    #[test]
+    fn a_projection_equals_pruning_the_parsed_tree_and_survives_damage() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let fields: Fields = serde_json::from_value(json!(["a.a", "a.c.b", "b.b.a", "c"])).unwrap();
+        for _ in 0..5000 {
+            let value = random_value(&mut random, 5);
+            let mut text = if random.bool() { format!("{value:#}") } else { value.to_string() }.into_bytes();
+            assert_eq!(serde_json::from_slice::<Value>(&fields.project(&text)).unwrap(), pruned(&fields.0, &value));
+            text.remove(random.usize(..text.len()));
+            assert!(fields.project(&text).len() <= 2 * text.len() + 2);
         }
     }
 

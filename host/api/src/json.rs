@@ -10,32 +10,67 @@ fn skip_separators(text: &[u8]) -> &[u8] {
     &text[start.unwrap_or(text.len())..]
 }
 
+/// How many bytes come before the first quote or backslash, looking at eight at a time.
+fn plain_length(text: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    let (words, tail) = text.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        // A byte that equals the one sought becomes zero, and then borrows. Only the lowest hit is sure to be real.
+        let hits = |sought: u8| {
+            let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(sought));
+            differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+        };
+        let found = hits(b'"') | hits(b'\\');
+        if found != 0 {
+            return index * 8 + found.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\')).count()
+}
+
 /// The index just past the string that opens at `open`.
 fn string_end(text: &[u8], open: usize) -> usize {
     let mut at = open + 1;
     while at < text.len() {
-        match text[at] {
-            b'"' => return at + 1,
-            b'\\' => at += 2,
-            _ => at += 1,
+        at += plain_length(&text[at..]);
+        if text.get(at) == Some(&b'"') {
+            return at + 1;
         }
+        at += 2;
     }
     text.len()
 }
 
-fn container_end(text: &[u8]) -> usize {
+/// What follows the object or array that `text` is the remainder of.
+pub(crate) fn past_container(text: &[u8]) -> &[u8] {
     let (mut at, mut depth) = (0, 0_usize);
     while at < text.len() {
         match text[at] {
             b'"' => at = string_end(text, at) - 1,
             b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return at + 1,
+            b'}' | b']' if depth == 0 => return &text[at + 1..],
             b'}' | b']' => depth -= 1,
             _ => {}
         }
         at += 1;
     }
-    text.len()
+    &[]
+}
+
+/// The text from the next value on, unless its object or array ends first.
+pub(crate) fn next_value(text: &[u8]) -> Option<&[u8]> {
+    let text = skip_separators(text);
+    (!matches!(text.first()?, b'}' | b']')).then_some(text)
+}
+
+/// The value that `text` starts with, and what follows it.
+pub(crate) fn split_value(text: &[u8]) -> (&[u8], &[u8]) {
+    let end = match text {
+        [b'"', ..] => string_end(text, 0),
+        [b'{' | b'[', inside @ ..] => text.len() - past_container(inside).len(),
+        _ => text.iter().take_while(|byte| !matches!(byte, b',' | b'}' | b']' | b' ' | b'\t' | b'\r' | b'\n')).count(),
+    };
+    text.split_at(end)
 }
 
 /// The values inside one pair of brackets.
@@ -51,17 +86,7 @@ impl<'a> Iterator for Values<'a> {
     type Item = &'a [u8];
 
     fn next(&mut self) -> Option<&'a [u8]> {
-        let text = skip_separators(self.0);
-        let end = match text.first()? {
-            b'}' | b']' => return None,
-            b'"' => string_end(text, 0),
-            b'{' | b'[' => container_end(text),
-            _ => text
-                .iter()
-                .position(|byte| matches!(byte, b',' | b'}' | b']' | b' ' | b'\t' | b'\r' | b'\n'))
-                .unwrap_or(text.len()),
-        };
-        let (value, rest) = text.split_at(end);
+        let (value, rest) = split_value(next_value(self.0)?);
         self.0 = rest;
         Some(value)
     }
@@ -79,7 +104,23 @@ pub fn elements(array: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 pub fn member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    members(object).find(|(key, _)| text(key) == name).map(|(_, value)| value)
+    from_member(object, name).map(|text| split_value(text).0)
+}
+
+/// The text from a member's value on. Going further into that value then needs no pass to find its end.
+pub(crate) fn from_member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let mut values = Values::inside(object, b'{');
+    while !is_name(values.next()?, name) {
+        values.next()?;
+    }
+    next_value(values.0)
+}
+
+fn is_name(quoted: &[u8], name: &str) -> bool {
+    match quoted {
+        [b'"', inner @ .., b'"'] if plain_length(inner) == inner.len() => inner == name.as_bytes(),
+        _ => text(quoted) == name,
+    }
 }
 
 /// A string's content, or the literal text of any other value.
@@ -160,6 +201,17 @@ mod tests {
         assert_eq!(items, ["1", r#"{"b":"]"}"#, "null"]);
         assert_eq!(member(object, "t"), Some(&b"true"[..]));
         assert_eq!(member(object, "b"), None);
+    }
+
+    #[test]
+    fn a_string_ends_at_its_quote_wherever_the_escapes_fall() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..20_000 {
+            let content: String =
+                (0..random.usize(..40)).filter_map(|_| random.choice(['a', '#', ']', '"', '\\', 'é'])).collect();
+            let array = to_vec(&[&content, "after"]);
+            assert_eq!(elements(&array).map(text).collect::<Vec<_>>(), [&content, "after"]);
+        }
     }
 
     #[test]
