@@ -87,9 +87,14 @@ impl Node {
     /// Installs or upgrades the chart with exactly these values, and waits for the host's rollout.
     #[track_caller]
     pub fn install(&self, values: Value) {
+        self.start_install(values);
+        self.await_rollout();
+    }
+
+    #[track_caller]
+    pub fn start_install(&self, values: Value) {
         let arguments = ["upgrade", "--install", "--create-namespace", "--reset-values", "--values=-"];
         self.helm().args(arguments).args(["davit", "deploy/chart"]).input(&values.to_string()).succeeds();
-        self.await_rollout();
     }
 
     /// Waits until the host's pods are all new and ready.

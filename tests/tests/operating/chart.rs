@@ -1,0 +1,73 @@
+use davit_tests::{Cluster, Host, Run, Value, davit_path, documents, json, repository, tool};
+
+const EVERYTHING: &str = "--values=deploy/chart/ci/everything-values.yaml";
+
+fn helm_template(arguments: &[&str]) -> std::process::Command {
+    let mut helm = tool("helm");
+    helm.current_dir(repository("")).args(["template", "davit", "deploy/chart", "--namespace", Host::NAMESPACE]);
+    helm.args(arguments);
+    helm
+}
+
+fn render(arguments: &[&str]) -> Vec<Value> {
+    documents(&helm_template(arguments).succeeds())
+}
+
+#[test]
+fn the_crd_the_plugins_rules_and_the_flat_manifests_are_up_to_date() {
+    tool("bash").arg(repository("scripts/generate-deploy")).arg(davit_path()).arg("--check").succeeds();
+}
+
+#[test]
+fn the_api_server_accepts_every_optional_part() {
+    let cluster = Cluster::start();
+    cluster.namespace(Host::NAMESPACE);
+    let objects = render(&[EVERYTHING, "--include-crds"]);
+    assert!(objects.iter().any(|object| object["kind"] == "NetworkPolicy"));
+    for object in objects.into_iter().filter(|object| object["apiVersion"] != "monitoring.coreos.com/v1") {
+        cluster.apply(object);
+    }
+}
+
+#[test]
+fn no_role_has_a_wildcard() {
+    let rules: Vec<_> = render(&[EVERYTHING]).into_iter().filter(|object| object["rules"].is_array()).collect();
+    assert!(rules.len() > 5);
+    for role in rules {
+        assert!(!role["rules"].to_string().contains('*'), "{role}");
+    }
+}
+
+#[test]
+fn what_the_host_fills_in_is_left_out() {
+    let objects = render(&[]);
+    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", "Secret", "Lease"] {
+        let object = objects.iter().find(|object| object["kind"] == kind).unwrap().as_object().unwrap();
+        assert_eq!(object.keys().collect::<Vec<_>>(), ["apiVersion", "kind", "metadata"]);
+    }
+}
+
+#[test]
+fn a_plugins_values_take_every_field_of_its_spec() {
+    let read = |path| documents(&std::fs::read_to_string(repository(path)).unwrap()).remove(0);
+    let crd = read("deploy/chart/crds/plugins.yaml");
+    let spec = crd.pointer("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties").unwrap();
+    let values = &read("deploy/chart/values.schema.json")["definitions"]["plugin"]["properties"];
+    for (field, schema) in spec.as_object().unwrap() {
+        assert!(values[field].is_object(), "values.schema.json lacks the Plugin's field {field}");
+        assert!([&schema["type"], &json!(null)].contains(&&values[field]["type"]), "{field} has another type");
+    }
+}
+
+#[test]
+fn misspelt_values_are_refused() {
+    for (value, named) in [
+        ("plugins.podgroup-ownr.enabled=true", "podgroup-ownr"),
+        ("plugins.podgroup-owner.setings.a=1", "setings"),
+        ("replicaCount=3", "replicaCount"),
+        ("tls.lifetimeSeconds=29", "lifetimeSeconds"),
+    ] {
+        let error = helm_template(&["--set", value]).fails();
+        assert!(error.contains(named), "{error}");
+    }
+}

@@ -1,0 +1,8 @@
+//! What an operator relies on and needs no node to show: the chart, certificates, the Lease and `davit uninstall`.
+
+#![cfg(test)]
+
+mod chart;
+mod lease;
+mod tls;
+mod uninstall;
