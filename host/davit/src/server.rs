@@ -15,12 +15,16 @@ use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::tls::Tls;
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it is never the host that closes one under a request.
 const IDLE: Duration = Duration::from_mins(3);
+/// Closing an idle HTTP/1 connection fails a request that is just being sent on it, and the API server does not repeat
+/// one. So a stopping server first answers with `Connection: close` for this long. HTTP/2 has a safe goodbye.
+const LINGER: Duration = Duration::from_secs(3);
 const DRAIN: Duration = Duration::from_secs(15);
 
 pub type Response = http::Response<Full<Bytes>>;
@@ -62,7 +66,7 @@ pub async fn bind(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener
 
 /// Serves until `stop`, and then until the requests under way have their answers.
 pub async fn serve(listener: TcpListener, tls: Option<Tls>, handler: impl Handler, stop: CancellationToken) {
-    let connections = GracefulShutdown::new();
+    let (connections, http1) = (GracefulShutdown::new(), TaskTracker::new());
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let (stream, peer) = match accepted {
             Ok(accepted) => accepted,
@@ -74,16 +78,22 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, handler: impl Handle
         };
         let _ = stream.set_nodelay(true);
         let (acceptor, handler, watcher) = (tls.as_ref().map(Tls::acceptor), handler.clone(), connections.watcher());
+        let (stop, counted) = (stop.clone(), http1.token());
         tokio::spawn(async move {
-            let Some(acceptor) = acceptor else { return converse(stream, peer, handler, watcher).await };
+            let Some(acceptor) = acceptor else { return converse(stream, peer, handler, watcher, stop).await };
             match tokio::time::timeout(HANDSHAKE, acceptor.accept(stream)).await {
-                Ok(Ok(stream)) => converse(stream, peer, handler, watcher).await,
+                Ok(Ok(stream)) => {
+                    let _counted = (stream.get_ref().1.alpn_protocol() != Some(b"h2")).then_some(counted);
+                    converse(stream, peer, handler, watcher, stop).await;
+                }
                 Ok(Err(error)) => tracing::debug!(%peer, "the TLS handshake failed: {error}"),
                 Err(_) => {}
             }
         });
     }
     drop(listener);
+    http1.close();
+    let _ = tokio::time::timeout(LINGER, http1.wait()).await;
     let _ = tokio::time::timeout(DRAIN, connections.shutdown()).await;
 }
 
@@ -92,10 +102,18 @@ async fn converse(
     peer: SocketAddr,
     handler: impl Handler,
     watcher: Watcher,
+    stop: CancellationToken,
 ) {
-    let service = hyper::service::service_fn(move |request| {
+    let service = hyper::service::service_fn(move |request: Request<Incoming>| {
+        let is_last = stop.is_cancelled() && request.version() < http::Version::HTTP_2;
         let handler = handler.clone();
-        async move { Ok::<_, Infallible>(handler.handle(request, peer).await) }
+        async move {
+            let mut response = handler.handle(request, peer).await;
+            if is_last {
+                response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
