@@ -138,8 +138,9 @@ async fn upgrade_crd(crds: &Api<DynamicObject>) -> Result<()> {
     if stored.annotations().get(VERSION_ANNOTATION).is_some_and(|theirs| is_later(theirs, ours)) {
         return Ok(());
     }
-    let spec = davit_api::crd::definition()["spec"].take();
-    Ok(merge(crds, CRD, json!({"metadata": {"annotations": {VERSION_ANNOTATION: ours}}, "spec": spec})).await?)
+    // Helm applies its copy at each install, and would fail on a kept CRD whose fields had another manager.
+    crds.patch(CRD, &PatchParams::apply("helm").force(), &Patch::Apply(davit_api::crd::definition())).await?;
+    Ok(merge(crds, CRD, json!({"metadata": {"annotations": {VERSION_ANNOTATION: ours}}})).await?)
 }
 
 fn is_later(version: &str, than: &str) -> bool {

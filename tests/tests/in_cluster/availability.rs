@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-use davit_tests::{Node, Run, Value, eventually, eventually_eq, guest, json, repository, scratch, stays};
+use davit_tests::{Node, Run, Value, documents, eventually, eventually_eq, guest, json, repository, scratch, stays};
 
 use crate::load::Load;
 use crate::registry::{self, NodeRegistry};
@@ -100,6 +100,10 @@ fn the_host_answers_through_upgrades_and_renewals_and_comes_back_from_crashes() 
         await_other_digest(&node, &digest);
         eventually("the old pods are gone", || !old_pods.iter().any(|pod| own_pods(&node).exists(pod)));
         assert!(node.objects(CRD, "").field("plugins.davit.dev", columns).is_array(), "the CRD is brought up to date");
+        // Without force, as a later `helm install` of another release does it.
+        let mut other = documents(&fs::read_to_string(repository("deploy/chart/crds/plugins.yaml")).unwrap()).remove(0);
+        other["spec"]["versions"][0]["additionalPrinterColumns"] = json!([]);
+        node.objects(CRD, "").request("PATCH", "/plugins.davit.dev?fieldManager=helm&dryRun=All", Some(&other)).ok();
     });
     load.survives("a certificate renewal", || {
         eventually("the Secret holds a new certificate", || certificate() != first_certificate);

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod chart;
+mod drain;
 mod lease;
 mod tls;
 mod uninstall;
