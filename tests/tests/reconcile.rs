@@ -338,3 +338,44 @@ fn a_missing_crd_is_waited_for_while_the_other_hooks_work() {
     });
     stage.await_value("arrived", "v");
 }
+
+#[test]
+fn state_is_bounded_and_events_past_their_rate_hold_up_no_write() {
+    let cluster = Cluster::shared();
+    let maps = cluster.objects("v1/ConfigMap", &cluster.namespace("bounds"));
+    let host = Host::on(cluster).flag("--event-rate", "1").plugin(puppet::reconciling(
+        "bounds",
+        "work",
+        &["ConfigMap"],
+        json!({}),
+    ));
+    let stage = Stage { name: "bounds", maps, host: host.start() };
+    let keeping = |bytes: u32, child: &str| json!([["text", bytes], ["last-call.set-state", "$0"], stage.own(child)]);
+    stage.script("past", keeping(65_537, "past-child"));
+    stage.script("inside", keeping(65_536, "inside-child"));
+    stage.host.await_log("the state is larger than 64Ki");
+    stage.await_value("inside-child", "v");
+    assert!(!stage.maps.exists("past-child"));
+
+    let event = json!(["effects.event", {"regarding": stage.target("chatty"), "reason": "Said", "message": "#"}]);
+    stage.script("chatty", json!([["repeat", 500, event], stage.own("after-events")]));
+    stage.await_value("after-events", "v");
+    let made = cluster.objects("v1/Event", "bounds").list().len();
+    assert!((5..250).contains(&made), "{made} events");
+}
+
+#[test]
+fn an_object_that_is_deleted_outside_the_plugins_namespaces_does_not_hang_on_its_finalizer() {
+    let stage = Stage::with("departed", "guard", json!({"namespaceSelector": {"matchLabels": {"departing": "no"}}}));
+    let label = |value: &str| {
+        Cluster::shared()
+            .objects("v1/Namespace", "")
+            .patch("departed", json!({"metadata": {"labels": {"departing": value}}}))
+    };
+    label("no");
+    stage.script("key", json!([["fail", "it would never let go"]]));
+    eventually("the finalizer is added", || stage.maps.field("key", "/metadata/finalizers").is_array());
+    label("yes");
+    stage.maps.delete("key");
+    eventually("the object goes", || !stage.maps.exists("key"));
+}

@@ -15,6 +15,7 @@ use davit_cluster::{ApiError, Cache, Object, Request, Scope, Watch};
 use serde_json::{Value, json};
 
 use crate::plugin::{Serving, State};
+use crate::replica::Lead;
 use crate::replica::peers::{Agreement, Peers};
 
 const SHARED: &str = "davit";
@@ -32,6 +33,7 @@ type Entries = BTreeMap<String, Vec<Value>>;
 pub struct Registrar {
     cache: Cache,
     address: Address,
+    lead: Lead,
     /// Validating, then mutating.
     pub watches: [Arc<Watch>; 2],
     /// Local configurations that this run has written, as mutating or not, and plugin.
@@ -54,13 +56,13 @@ fn local_name(plugin: &str) -> String {
 }
 
 impl Registrar {
-    pub fn new(cache: Cache, address: Address) -> Self {
+    pub fn new(cache: Cache, address: Address, lead: Lead) -> Self {
         let scope = match address {
             Address::Service { .. } => Scope::object(None, SHARED),
             Address::Url(_) => Scope { label_selector: Some(marks::LOCAL_RUN.to_owned()), ..Scope::default() },
         };
         let watches = [false, true].map(|mutating| cache.watch(&webhooks::kind(mutating), scope.clone()));
-        Self { cache, address, watches, made: BTreeSet::new(), refused: BTreeMap::new() }
+        Self { cache, address, lead, watches, made: BTreeSet::new(), refused: BTreeMap::new() }
     }
 
     /// Registers what can be, and names the plugins for which something is left.
@@ -205,6 +207,9 @@ impl Registrar {
                 &json!({"metadata": {"resourceVersion": current.version.to_string()}, "webhooks": webhooks}),
             ),
         };
+        if is_shared && !self.lead.holds() {
+            return Err(ApiError::new(0, "this replica no longer leads"));
+        }
         cluster.send(request.with("fieldManager", "davit")).await.map(drop)
     }
 

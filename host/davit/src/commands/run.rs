@@ -153,7 +153,7 @@ impl Running {
                 cluster: cache.cluster().clone(),
                 lead: lead.clone(),
                 directory: directory.clone(),
-                registrar: address.clone().map(|address| Registrar::new(cache.clone(), address)),
+                registrar: address.clone().map(|address| Registrar::new(cache.clone(), address, lead.clone())),
                 ca_bundle: tls.ca_bundle(),
                 rounds,
                 poke: poke.clone(),

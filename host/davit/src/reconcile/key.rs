@@ -7,7 +7,7 @@ use std::time::Duration;
 use davit_api::marks::{self, Owner};
 use davit_api::plan::{Event, Reference, Severity};
 use davit_api::query::Filter;
-use davit_api::{Key, Plan, ReadError, Target};
+use davit_api::{Key, Kind, Plan, ReadError, Target};
 use davit_cluster::apply::{Job, Memory, Report};
 use davit_cluster::backoff::Backoff;
 use davit_cluster::{Object, Reader};
@@ -123,7 +123,9 @@ impl Controller {
         let is_finalizing =
             subject.as_ref().is_some_and(|subject| subject.is_terminating() && self.holds_finalizer(subject));
         Ok(match (policy.may_reconcile(&target.kind(), namespace, &target.name), subject) {
-            (false, Some(subject)) if is_finalizing => Standing::Release(subject),
+            (false, Some(subject)) if is_finalizing && !self.is_newly_selected(&target).await? => {
+                Standing::Release(subject)
+            }
             (true, Some(subject))
                 if is_finalizing || sources().any(|source| source.filter().matches(namespace, &subject.json)) =>
             {
@@ -134,6 +136,16 @@ impl Controller {
             }
             _ => Standing::Left,
         })
+    }
+
+    /// The policy's namespaces can lag behind the selector, and a finalizer must not be released on that account.
+    async fn is_newly_selected(&self, target: &Target) -> Result<bool, ReadError> {
+        let home = if target.kind().is_core("Namespace") { Some(&target.name) } else { target.namespace.as_ref() };
+        let unselected = |home: &&String| self.applier.policy.selected.as_ref().is_some_and(|all| !all.contains(*home));
+        let Some(home) = home.filter(unselected) else { return Ok(false) };
+        let namespace =
+            self.applier.view.cluster().get(&Target::new(&Kind::new("v1", "Namespace"), None, home)).await?;
+        Ok(namespace.is_some_and(|namespace| self.serving.namespace_selector.matches_object(&namespace.json)))
     }
 
     /// Whether a key that has no objects has lost them for good, rather than to a selector.

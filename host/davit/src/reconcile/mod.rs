@@ -37,6 +37,7 @@ fn is_same(a: &Serving, b: &Serving) -> bool {
     a.guest.is_same_version(&b.guest)
         && a.guest.hooks().reconcile == b.guest.hooks().reconcile
         && a.policy == b.policy
+        && a.namespace_selector == b.namespace_selector
         && a.mode == b.mode
 }
 
