@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::plugin::PluginLimits;
+use crate::plugin::{PluginLimits, PullSecret};
 use crate::{Kind, is_default};
 
 /// What is really running, and why it differs from the spec if it does.
@@ -79,6 +79,12 @@ pub struct Serving {
     /// The limits that it runs with.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: PluginLimits,
+    /// The pull secrets that it was fetched with.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pull_secrets: Vec<PullSecret>,
+    /// The certificates that were trusted when it was fetched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_bundle: Option<String>,
     /// Whether the module has node hooks. Agents load no other.
     #[serde(skip_serializing_if = "is_default")]
     pub node_hooks: bool,

@@ -36,11 +36,20 @@ impl Wanted {
         if self.is_last_good { Ok(()) } else { load::check_grants(&self.spec, manifest) }
     }
 
-    /// The version that the status records, under the current spec's grants and credentials.
+    /// The version that the status records, under the current spec's grants.
+    ///
+    /// Both its own credentials and the spec's are offered: either the module or the credentials may have moved.
     pub fn last_good(spec: &Spec, good: &status::Serving) -> Self {
-        let status::Serving { resolved, settings, limits, .. } = good.clone();
+        let status::Serving { resolved, settings, limits, pull_secrets: mut earlier, ca_bundle, .. } = good.clone();
+        earlier.retain(|secret| !spec.pull_secrets.contains(secret));
+        let pull_secrets = [spec.pull_secrets.clone(), earlier].concat();
+        let ca_bundle = match (ca_bundle, spec.ca_bundle.clone()) {
+            (Some(earlier), Some(now)) if earlier != now => Some(format!("{earlier}\n{now}")),
+            (earlier, now) => now.or(earlier),
+        };
         let sha256 = spec.sha256.clone().filter(|_| spec.names(&resolved));
-        let spec = Spec { module: resolved.module.clone(), sha256, settings, limits, ..spec.clone() };
+        let spec =
+            Spec { module: resolved.module.clone(), sha256, settings, limits, pull_secrets, ca_bundle, ..spec.clone() };
         Self { resolved: Some(resolved).filter(|resolved| !is_local(&resolved.module)), spec, is_last_good: true }
     }
 }
@@ -99,6 +108,7 @@ impl Context {
         };
         wanted.check_grants(&module.manifest)?;
         let (version, settings, limits) = (module.manifest.version.clone(), spec.settings.clone(), spec.limits.clone());
+        let (pull_secrets, ca_bundle) = (spec.pull_secrets.clone(), spec.ca_bundle.clone());
         let node_hooks = !module.manifest.hooks.node.is_empty();
         let guest = load::guest(&self.name, spec, module, &self.host.limits)?;
         if let Some(namespaces) = &self.namespaces {
@@ -109,7 +119,7 @@ impl Context {
         let configuration = self.configure(&guest, policy).await?;
         Ok(Version {
             guest,
-            record: status::Serving { resolved, version, settings, limits, node_hooks },
+            record: status::Serving { resolved, version, settings, limits, pull_secrets, ca_bundle, node_hooks },
             configuration,
             _warm: warm,
         })
