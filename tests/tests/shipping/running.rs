@@ -111,13 +111,16 @@ fn private_sources_serve_one_digest_through_a_moved_tag_and_an_outage() {
     let second = vendor.push(&registry, "app", "second");
     oci.change(&json!({"settings": {"greeting": "again"}}));
     oci.await_serving(&first.sha256, "again");
-    https.change(&json!({"module": web.url("/first"), "sha256": null}));
-    https.await_serving(&first.sha256, "hello");
+    // Nor does that replica need the spec's credentials for the last good version.
+    https.change(&json!({"pullSecrets": null, "caBundle": null}));
+    https.await_refusal("FetchFailed", "caBundle");
     host.terminate();
     std::fs::remove_dir_all(vendor.path("host-cache/modules")).unwrap();
     host.restart();
     oci.await_serving(&first.sha256, "again");
     https.await_serving(&first.sha256, "hello");
+    https.change(&json!({"module": web.url("/first"), "sha256": null}));
+    eventually_eq("it is current", || https.plugins.condition("https", "Ready")["status"].clone(), "True");
     assert!(!vendor.path(&format!("host-cache/modules/{}", second.sha256)).exists());
 
     registry.stop();
