@@ -26,7 +26,9 @@ fn verdicts_patches_and_failures_reach_the_caller() {
         .plugin(puppet::admitting("strict", json!({})))
         .plugin(puppet::admitting("lenient", lenient))
         .start();
-    ["strict", "strict-change", "lenient"].into_iter().for_each(|puppet| await_hook(&maps, puppet));
+    for puppet in ["strict", "strict-change", "lenient"] {
+        await_hook(&maps, puppet);
+    }
 
     let denied = try_script(&maps, "strict", json!([["verdict.warn", "careful"], ["verdict.deny", 429, "later"]]));
     assert!(
@@ -70,7 +72,9 @@ fn local_runs_share_a_cluster_and_ctrl_c_removes_only_its_own_webhooks() {
     let maps = cluster.objects("v1/ConfigMap", &cluster.namespace("sharing"));
     let [first, _second] =
         ["first", "second"].map(|name| Host::on(cluster).plugin(puppet::admitting(name, json!({}))).start());
-    ["first", "second"].into_iter().for_each(|puppet| await_hook(&maps, puppet));
+    for puppet in ["first", "second"] {
+        await_hook(&maps, puppet);
+    }
 
     let configurations = cluster.objects(VALIDATING, "");
     configurations.patch("davit-local-first", json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]));

@@ -150,7 +150,9 @@ fn deleting_a_plugin_removes_its_webhooks_watches_and_finalizers_and_nothing_tha
         "an upgrade strips no finalizer"
     );
 
-    ["leaver", "stayer"].into_iter().for_each(|name| plugins.delete(name));
+    for name in ["leaver", "stayer"] {
+        plugins.delete(name);
+    }
     eventually_eq("the finalizer goes", || maps.field("key", "/metadata/finalizers"), Value::Null);
     for kind in ["Validating", "Mutating"] {
         eventually("the webhooks go", || {

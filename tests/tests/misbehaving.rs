@@ -61,9 +61,11 @@ fn spinning_guests_are_stopped_while_another_plugin_answers() {
         let answered = scope.spawn(|| {
             std::iter::repeat_with(|| assert_unharmed(&host)).take_while(|()| !done.load(Ordering::SeqCst)).count()
         });
-        let responses: Vec<_> = spinners.into_iter().map(|spinner| spinner.join()).collect();
+        let responses: Vec<_> = spinners.into_iter().map(std::thread::ScopedJoinHandle::join).collect();
         done.store(true, Ordering::SeqCst);
-        responses.into_iter().for_each(|response| assert_fails(&response.unwrap(), "within 1.5s"));
+        for response in responses {
+            assert_fails(&response.unwrap(), "within 1.5s");
+        }
         assert!(answered.join().unwrap() > 0);
     });
     assert_eq!(play(&host, "wild/check", json!([]))["allowed"], true);
@@ -75,7 +77,7 @@ fn a_burst_waits_for_its_turn() {
     std::thread::scope(|scope| {
         for _ in 0..16 {
             scope.spawn(|| {
-                assert_eq!(play(&host, "wild/check", json!([["repeat", 20, ["allocate", MIB]]]))["allowed"], true)
+                assert_eq!(play(&host, "wild/check", json!([["repeat", 20, ["allocate", MIB]]]))["allowed"], true);
             });
         }
     });

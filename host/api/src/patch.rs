@@ -69,7 +69,7 @@ mod tests {
             2 => (0..random.u8(..4)).map(|_| random_value(random, depth - 1)).collect(),
             _ => ["a", "b/c", "~", ""]
                 .into_iter()
-                .filter_map(|name| random.bool().then(|| (name, random_value(random, depth - 1))))
+                .filter_map(|name| Some((name, random_value(random, depth - 1))).filter(|_| random.bool()))
                 .collect(),
         }
     }

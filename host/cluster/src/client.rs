@@ -97,8 +97,8 @@ impl Request {
         Self::new(Method::DELETE, path, "application/json", json::to_vec(options))
     }
 
-    pub fn merge(path: &str, patch: &serde_json::Value) -> Self {
-        Self::new(Method::PATCH, path, "application/merge-patch+json", json::to_vec(patch))
+    pub fn merge(path: &str, changes: &serde_json::Value) -> Self {
+        Self::new(Method::PATCH, path, "application/merge-patch+json", json::to_vec(changes))
     }
 
     pub fn json_patch(path: &str, operations: &serde_json::Value) -> Self {

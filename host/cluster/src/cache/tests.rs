@@ -111,9 +111,9 @@ fn a_reader_is_woken_exactly_when_its_answer_changes() {
 
         let changed = random_pod(&mut random, version);
         if random.u8(..4) == 0 {
-            store.observed_delete(&changed)
+            store.observed_delete(&changed);
         } else {
-            store.observed(changed, true)
+            store.observed(changed, true);
         }
         assert_eq!(woken.load(SeqCst), before != scanned(), "{query:?}");
         store.forget(&ticket.unwrap());
