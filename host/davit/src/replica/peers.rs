@@ -75,6 +75,16 @@ impl Peers {
         self.reports.iter().filter_map(move |report| report.plugins.get(plugin))
     }
 
+    pub fn any_serves_more(&self, serving: &Serving) -> bool {
+        let declared = &serving.guest.manifest().hooks.admission;
+        let mut theirs = self
+            .reports
+            .iter()
+            .filter_map(|report| report.plugins.get(serving.name()))
+            .flat_map(|served| &served.hooks);
+        theirs.any(|name| declared.iter().all(|hook| hook.name != *name))
+    }
+
     pub fn any_serves(&self, plugin: &str) -> bool {
         self.reports.iter().any(|report| report.plugins.contains_key(plugin))
     }

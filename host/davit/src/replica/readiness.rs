@@ -15,7 +15,11 @@ const SILENT_PEER: Duration = Duration::from_secs(10);
 fn holds_up(name: &str, state: &State, peers: &Peers, are_objects: bool) -> bool {
     let has_served = state.plugin.status.as_ref().is_some_and(|status| status.serving.is_some());
     let is_awaited = state.progress == Progress::Loading && (has_served || !are_objects);
-    state.serving.is_none() && (is_awaited || peers.any_serves(name))
+    match &state.serving {
+        None => is_awaited || peers.any_serves(name),
+        // A last good version will not do where peers have gone on to hooks that it lacks.
+        Some(serving) => state.progress != Progress::Current && peers.any_serves_more(serving),
+    }
 }
 
 /// Fails only if every plugin was given as a file, and none of them can ever start.
@@ -25,7 +29,7 @@ pub async fn reached(plugins: &Plugins, directory: &Directory) -> anyhow::Result
         let (peers, slots) = (directory.ask().await, plugins.all());
         let held: Vec<_> =
             slots.iter().filter(|slot| holds_up(&slot.name, &slot.state(), &peers, plugins.are_objects())).collect();
-        let serves_all = slots.iter().all(|slot| slot.serving().is_some());
+        let serves_all = slots.iter().all(|slot| slot.state().progress == Progress::Current);
         if held.is_empty() && (serves_all || !peers.incomplete || started.elapsed() > SILENT_PEER) {
             break;
         }
