@@ -487,6 +487,9 @@ spec:
               serving:
                 description: The last good version, which serves until another is ready on every replica.
                 properties:
+                  caBundle:
+                    description: The certificates that were trusted when it was fetched.
+                    type: string
                   limits:
                     description: The limits that it runs with.
                     properties:
@@ -503,6 +506,17 @@ spec:
                   nodeHooks:
                     description: Whether the module has node hooks. Agents load no other.
                     type: boolean
+                  pullSecrets:
+                    description: The pull secrets that it was fetched with.
+                    items:
+                      properties:
+                        name:
+                          description: The Secret's name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
                   reference:
                     description: "Where these very bytes are: for a registry, by manifest digest."
                     type: string
