@@ -99,7 +99,7 @@ fn private_sources_serve_one_digest_through_a_moved_tag_and_an_outage() {
     });
     let secrets = pull_secret(&cluster, "web", &web.address);
     let spec = json!({"module": web.url("/first"), "caBundle": authority.pem(), "pullSecrets": secrets});
-    let https = Installed::new(&cluster, "https", spec);
+    let https = Installed::new(&cluster, "https", spec.clone());
     https.await_serving(&first.sha256, "hello");
     https.change(&json!({"module": web.url("/second+")}));
     https.await_refusal("ModuleTooLarge", "--max-module-size");
@@ -119,7 +119,8 @@ fn private_sources_serve_one_digest_through_a_moved_tag_and_an_outage() {
     host.restart();
     oci.await_serving(&first.sha256, "again");
     https.await_serving(&first.sha256, "hello");
-    https.change(&json!({"module": web.url("/first"), "sha256": null}));
+    https.change(&json!({"sha256": null}));
+    https.change(&spec);
     eventually_eq("it is current", || https.plugins.condition("https", "Ready")["status"].clone(), "True");
     assert!(!vendor.path(&format!("host-cache/modules/{}", second.sha256)).exists());
 
