@@ -146,10 +146,10 @@ pub fn memory() {
     let measure = |name: &str, subject: Subject| {
         subject.await_idle();
         let at_rest = subject.resident_mib();
-        // A write that the watcher misses, and a server that has lost its history, force a relist.
+        // A restarted server has no history from before the latest write, so a watch of pods cannot resume.
         subject.process.pause();
+        cluster.objects("v1/ConfigMap", "shop").create(json!({"metadata": {"generateName": "latest-"}}));
         cluster.restart_api_server();
-        cluster.objects("v1/Pod", "shop").patch("pod-0", json!({"metadata": {"annotations": {"relist": name}}}));
         let mut audit = Audit::from_now(cluster);
         subject.process.resume();
         until("it lists the pods again", || audit.count(begins_pod_list) > 0.0);
