@@ -490,6 +490,9 @@ spec:
                   caBundle:
                     description: The certificates that were trusted when it was fetched.
                     type: string
+                  grantRequested:
+                    description: Whether grantRequested was set for this very module.
+                    type: boolean
                   limits:
                     description: The limits that it runs with.
                     properties:
@@ -765,7 +768,7 @@ spec:
             - --log-format=text
             - --keep-plugins=false
             - --namespace-owns-webhooks=true
-            - --tls-lifetime-seconds=7776000
+            - --tls-lifetime=7776000s
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

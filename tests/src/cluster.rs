@@ -148,6 +148,10 @@ impl Cluster {
         self.controller_manager.as_ref().expect("this cluster runs no controller manager")
     }
 
+    pub fn api_server_id(&self) -> u32 {
+        self.api_server.lock().unwrap().id()
+    }
+
     pub fn kill_api_server(&self) {
         self.api_server.lock().unwrap().kill();
     }

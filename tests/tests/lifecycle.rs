@@ -165,3 +165,38 @@ fn deleting_a_plugin_removes_its_webhooks_watches_and_finalizers_and_nothing_tha
     eventually("the watch stops", || !host.admin("/metrics").text.contains("ConfigMap"));
     assert!(maps.exists("child"));
 }
+
+#[test]
+fn grant_requested_for_a_new_module_gives_the_old_one_nothing_optional() {
+    let cluster = Cluster::start();
+    let mut host = Host::watching(&cluster).start();
+    let (plugins, dir) = (plugins(&cluster), davit_tests::scratch());
+    let mut manifest = davit_tests::documents(include_str!("../../guests/testing/puppet/plugin.yaml")).remove(0);
+    manifest["optionalPermissions"] =
+        json!({"resources": [{"apiGroups": [""], "kinds": ["Secret"], "verbs": ["get"]}]});
+    std::fs::write(dir.path().join("plugin.json"), manifest.to_string()).unwrap();
+    let mut build = davit_tests::davit();
+    build.current_dir(&dir).args(["build", "--manifest=plugin.json", "--out=old.wasm", "--module"]);
+    build.arg(puppet::module()).succeeds();
+    let old = format!("file://{}/old.wasm", dir.path().display());
+    let may_read = |host: &Host| {
+        let access = json!({"apiVersion": "v1", "kind": "Secret", "verb": "get", "namespace": "default"});
+        ask(host, "p", json!(["reads.allowed", access]))
+    };
+    let switch = |module: &str, reason: &str| {
+        plugins.patch("p", json!({"spec": {"module": module, "grantRequested": true}}));
+        await_reason(&plugins, "p", reason);
+    };
+    plugins.create(puppet::admitting("p", json!({"module": old})));
+    await_reason(&plugins, "p", "Serving");
+
+    switch("bundled:absent", "ModuleNotFound");
+    assert_eq!(may_read(&host), false);
+    host.terminate();
+    host.restart();
+    assert_eq!(may_read(&host), false, "as the last good version");
+
+    switch(&old, "Serving");
+    switch("bundled:absent", "ModuleNotFound");
+    assert_eq!(may_read(&host), true, "it keeps what it was given itself");
+}

@@ -483,6 +483,9 @@ spec:
                   caBundle:
                     description: The certificates that were trusted when it was fetched.
                     type: string
+                  grantRequested:
+                    description: Whether grantRequested was set for this very module.
+                    type: boolean
                   limits:
                     description: The limits that it runs with.
                     properties:

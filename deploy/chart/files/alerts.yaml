@@ -31,7 +31,7 @@ groups:
           summary: Over 100 keys of {{ $labels.plugin }}/{{ $labels.hook }} have been waiting for 15 minutes.
           description: The reconciler does not keep up. See its latency, `--concurrency` and `--write-rate`.
       - alert: DavitNoLeader
-        expr: max(davit_leader) == 0
+        expr: max(davit_leader) == 0 or absent(davit_leader)
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -39,7 +39,7 @@ spec:
             - --tls-cert=/etc/davit/tls/tls.crt
             - --tls-key=/etc/davit/tls/tls.key
             {{- else }}
-            - --tls-lifetime-seconds={{ int64 .Values.tls.lifetimeSeconds }}
+            - --tls-lifetime={{ int64 .Values.tls.lifetimeSeconds }}s
             {{- end }}
             {{- if .Values.tls.clientCaConfigMap }}
             - --client-ca=/etc/davit/client-ca/ca.crt

@@ -119,9 +119,17 @@ impl Review {
         out
     }
 
+    pub fn is_for_namespace(&self) -> bool {
+        self.group.is_empty() && self.resource == "namespaces"
+    }
+
+    /// See [`Kind::home`].
+    pub fn home(&self) -> Option<&str> {
+        if self.is_for_namespace() { Some(&self.name) } else { self.namespace.as_deref() }
+    }
+
     pub fn target(&self) -> Target {
-        let is_namespace = self.kind.is_core("Namespace");
-        Target::new(&self.kind, self.namespace.as_deref().filter(|_| !is_namespace), &self.name)
+        Target::new(&self.kind, self.namespace.as_deref().filter(|_| !self.is_for_namespace()), &self.name)
     }
 }
 

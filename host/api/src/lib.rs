@@ -25,6 +25,7 @@ pub mod quantity;
 pub mod query;
 pub mod rate;
 pub mod record;
+pub mod secrecy;
 pub mod selector;
 pub mod status;
 pub mod strict;

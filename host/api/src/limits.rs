@@ -44,12 +44,21 @@ impl Default for Limits {
     }
 }
 
+/// An amount of guest memory. Kubernetes reads `64m` as thousandths of a byte.
+pub fn memory(text: &str) -> Result<u64, String> {
+    const PAGE: u64 = 64 << 10;
+    match quantity::bytes(text)? {
+        ..PAGE => Err(format!("{text} is less than one page of 64Ki; write a size such as 64Mi")),
+        bytes => Ok(bytes),
+    }
+}
+
 impl Limits {
     /// These host-wide limits, with what the manifest asks for and, over that, what the operator set.
     pub fn for_plugin(&self, manifest: &Manifest, set: &PluginLimits) -> Result<Self, String> {
         let mut limits = self.clone();
         if let Some(memory) = set.memory.as_ref().or(manifest.limits.memory.as_ref()) {
-            limits.memory = quantity::bytes(memory).map_err(|error| format!("limits.memory: {error}"))?;
+            limits.memory = self::memory(memory).map_err(|error| format!("limits.memory: {error}"))?;
         }
         if limits.memory > self.max_memory {
             let (asked, ceiling) = (quantity::show_bytes(limits.memory), quantity::show_bytes(self.max_memory));

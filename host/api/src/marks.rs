@@ -1,5 +1,7 @@
 //! The marks that the host leaves on objects. They are stored data: every later release must read them.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -69,8 +71,7 @@ fn child_name(Target { kind, namespace, name, .. }: &Target) -> String {
 impl Owner {
     /// The value of the [`OWNER`] label. It leaves out the key's version, so children outlive a move to another.
     pub fn id(&self) -> String {
-        let group =
-            self.key.api_version.as_deref().map(|version| version.split_once('/').map_or("", |(group, _)| group));
+        let group = self.key.api_version.as_deref().map(crate::object::group_of);
         digest::short(&json::to_vec(&(
             &self.plugin,
             &self.hook,
@@ -85,13 +86,43 @@ impl Owner {
         format!("davit/{}/{}/{}", self.plugin, self.hook, self.id())
     }
 
+    /// Whether a child is this owner's to prune.
+    pub fn made(&self, target: &Target, object: &[u8]) -> bool {
+        self.has_labelled(object) && self.has_annotated(target, object)
+    }
+
+    /// Whether an object is this owner's to update. Either mark will do, so that the other can be repaired.
+    pub fn may_update(&self, target: &Target, object: &[u8]) -> bool {
+        self.has_labelled(object) || self.has_annotated(target, object)
+    }
+
+    fn has_labelled(&self, object: &[u8]) -> bool {
+        Path::label(OWNER).values(object).first().is_some_and(|label| *label == self.id())
+    }
+
+    fn has_annotated(&self, target: &Target, object: &[u8]) -> bool {
+        Ownership::of(target, object).is_some_and(|ownership| ownership.owner().id() == self.id())
+    }
+
+    /// Makes the key's object an owner of a child. Kubernetes allows one only in the child's namespace, or in none.
+    pub fn add_reference(&self, uid: &str, target: &Target, child: &mut Value) {
+        let is_legal = |owner: &Target| owner.namespace.is_none() || owner.namespace == target.namespace;
+        let Some(Target { api_version, kind, name, .. }) = self.key.target().filter(is_legal) else { return };
+        let mut references = child["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
+        references.retain(|reference| reference["uid"] != uid);
+        let controller = references.iter().all(|reference| reference["controller"] != true);
+        references.push(serde_json::json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": controller}));
+        child["metadata"]["ownerReferences"] = references.into();
+    }
+
     /// Marks a child, whose `metadata` is an object.
     pub fn mark(&self, child: &mut Value) {
-        let mut hashed = child.clone();
+        let mut hashed = Cow::Borrowed(&*child);
         // Anyone who may read a Secret's metadata could test guesses against a hash of its values.
         if child["kind"] == "Secret" {
             for field in ["data", "stringData"] {
                 hashed
+                    .to_mut()
                     .get_mut(field)
                     .and_then(Value::as_object_mut)
                     .into_iter()

@@ -12,6 +12,10 @@ pub fn is_dns_label(text: &str) -> bool {
         && !text.ends_with('-')
 }
 
+pub(crate) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// Refuses a name that would address something else once it is part of a URL.
 pub fn validate_name(name: &str) -> Result<(), String> {
     if matches!(name, "" | "." | "..") || name.len() > 512 || name.contains(['/', '%']) {
@@ -40,7 +44,7 @@ impl Kind {
     }
 
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version)
     }
 
     pub fn version(&self) -> &str {
@@ -53,6 +57,11 @@ impl Kind {
 
     pub fn is_secret(&self) -> bool {
         self.is_core("Secret")
+    }
+
+    /// The namespace whose bounds apply to an object. For a Namespace that is itself.
+    pub fn home<T>(&self, namespace: Option<T>, name: Option<T>) -> Option<T> {
+        if self.is_core("Namespace") { name } else { namespace }
     }
 
     /// The resource name by convention, for where there is no cluster to ask.
@@ -134,10 +143,14 @@ impl Target {
         Kind::new(&self.api_version, &self.kind)
     }
 
-    /// Whether both name one object, whatever the version through which they see it.
-    pub fn is_same_object(&self, other: &Self) -> bool {
-        (&self.name, &self.namespace, &self.kind) == (&other.name, &other.namespace, &other.kind)
-            && self.kind().group() == other.kind().group()
+    /// See [`Kind::home`].
+    pub fn home(&self) -> Option<&str> {
+        self.kind().home(self.namespace.as_deref(), Some(&self.name))
+    }
+
+    /// What tells one object from another, whatever the version through which it is seen.
+    pub fn identity(&self) -> (&str, &str, Option<&str>, &str) {
+        (group_of(&self.api_version), &self.kind, self.namespace.as_deref(), &self.name)
     }
 }
 

@@ -3,9 +3,14 @@
 use json_patch::PatchOperation;
 use serde_json::Value;
 
+use crate::Policy;
+use crate::plan::PatchFormat;
+
 const MAX_DEPTH: usize = 200;
 /// Values that `move` and `copy` may carry in all. Each copy can double the document.
 const MAX_CARRIED: usize = 200_000;
+/// List items that may have to make way in all. Each insertion at the head of a list moves the whole of it.
+const MAX_SHIFTED: usize = 10_000_000;
 
 /// How deep a value is, and its weight: one for each value and for each 64 bytes of text.
 fn measure(value: &Value) -> (usize, usize) {
@@ -20,8 +25,15 @@ fn measure(value: &Value) -> (usize, usize) {
     }
 }
 
+/// How many items follow this place, if it is in a list.
+fn items_after(document: &Value, pointer: &str) -> Option<usize> {
+    let (list, index) = pointer.rsplit_once('/')?;
+    let index: usize = index.parse().ok()?;
+    document.pointer(list)?.as_array()?.len().checked_sub(index)
+}
+
 pub fn apply(document: &mut Value, operations: &[PatchOperation]) -> Result<(), String> {
-    let mut carried = 0;
+    let (mut carried, mut shifted) = (0, 0);
     for (index, operation) in operations.iter().enumerate() {
         let mut carry = |from: &str| {
             let (depth, weight) = document.pointer(from).map(measure).unwrap_or_default();
@@ -38,10 +50,33 @@ pub fn apply(document: &mut Value, operations: &[PatchOperation]) -> Result<(), 
         if carried > MAX_CARRIED || depth + operation.path().count() > MAX_DEPTH {
             return Err(format!("operation {index} makes the object too large or too deep"));
         }
+        let places = match operation {
+            PatchOperation::Replace(_) | PatchOperation::Test(_) => [None, None],
+            PatchOperation::Move(moved) => [Some(moved.from.as_str()), Some(moved.path.as_str())],
+            other => [None, Some(other.path().as_str())],
+        };
+        shifted += places.into_iter().filter_map(|place| items_after(document, place?)).sum::<usize>();
+        if shifted > MAX_SHIFTED {
+            return Err(format!("operation {index} moves too many list items; replace the whole list"));
+        }
         json_patch::patch_unsafe(document, std::slice::from_ref(operation))
             .map_err(|error| format!("operation {index} fails at {:.200}: {}", error.path.as_str(), error.kind))?;
     }
     Ok(())
+}
+
+/// What a `patch` effect makes of an object. A refusal comes with the status that the API server would give it.
+pub fn preview(before: &Value, body: &Value, format: PatchFormat) -> Result<Value, (u16, String)> {
+    let mut after = before.clone();
+    match format {
+        PatchFormat::Merge => json_patch::merge(&mut after, body),
+        PatchFormat::Json => {
+            let operations: Vec<_> = crate::strict::from_value(body).map_err(|error| (422, error.to_string()))?;
+            apply(&mut after, &operations).map_err(|error| (422, error))?;
+        }
+    }
+    Policy::check_patched(before, &after).map_err(|error| (403, error.to_string()))?;
+    Ok(after)
 }
 
 /// The shortest patch at hand that turns `before` into `after`, which `operations` did.
@@ -97,5 +132,12 @@ mod tests {
         let doubling = (0..64).map(|n| json!({"op": "copy", "from": "/a", "path": format!("/a/{n}")})).collect();
         let error = apply(&mut json!({"a": {}}), &operations(doubling)).unwrap_err();
         assert!(error.contains("too large or too deep"), "{error}");
+    }
+
+    #[test]
+    fn wearing_down_a_long_list_from_its_head_is_stopped() {
+        let removals = |count| operations(vec![json!({"op": "remove", "path": "/0"}); count].into());
+        assert_eq!(apply(&mut vec![0; 100_000].into(), &removals(100)), Ok(()));
+        assert!(apply(&mut vec![0; 100_000].into(), &removals(101)).unwrap_err().contains("too many list items"));
     }
 }

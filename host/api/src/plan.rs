@@ -1,5 +1,6 @@
 //! What a call wants done.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::grants::Subresource;
-use crate::{Kind, Target, is_default, node};
+use crate::{Kind, Target, is_default, node, secrecy};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -24,13 +25,17 @@ impl Plan {
         self.requeue_after_milliseconds.map(|delay| Duration::from_millis(delay).min(Duration::from_hours(24 * 365)))
     }
 
-    /// Whether this child is owned or kept, and so is not to be pruned.
-    pub fn retains(&self, child: &Target) -> bool {
-        self.effects.iter().any(|effect| match effect {
-            Effect::Own { target, .. } => target.is_same_object(child),
-            Effect::Keep(children) => children.covers(child),
-            _ => false,
-        })
+    /// Tells whether a child is owned or kept, and so is not to be pruned.
+    pub fn retainer(&self) -> impl Fn(&Target) -> bool {
+        let (mut owned, mut kept) = (HashSet::new(), Vec::new());
+        for effect in &self.effects {
+            match effect {
+                Effect::Own { target, .. } => drop(owned.insert(target.identity())),
+                Effect::Keep(children) => kept.push(children),
+                _ => {}
+            }
+        }
+        move |child| owned.contains(&child.identity()) || kept.iter().any(|children| children.covers(child))
     }
 }
 
@@ -221,24 +226,6 @@ impl Effect {
 
     /// A copy that is safe to print, log or record: without the values of a Secret.
     pub fn redacted(&self) -> Self {
-        fn blank(value: &mut Value) {
-            match value {
-                Value::Object(members) => members.values_mut().for_each(blank),
-                Value::Null => {}
-                other => *other = "(hidden)".into(),
-            }
-        }
-        fn blank_secret(body: &mut Value) {
-            match body {
-                Value::Array(operations) => operations.iter_mut().filter_map(|op| op.get_mut("value")).for_each(blank),
-                object => {
-                    let last_applied = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
-                    for pointer in ["/data", "/stringData", last_applied] {
-                        object.pointer_mut(pointer).into_iter().for_each(blank);
-                    }
-                }
-            }
-        }
         let mut copy = self.clone();
         if let Self::Own { target, object: body, .. }
         | Self::Apply { target, object: body, .. }
@@ -246,7 +233,14 @@ impl Effect {
         | Self::Patch { target, patch: body, .. } = &mut copy
             && target.kind().is_secret()
         {
-            blank_secret(body);
+            match body {
+                Value::Array(operations) => {
+                    for value in operations.iter_mut().filter_map(|operation| operation.get_mut("value")) {
+                        secrecy::blank(value, secrecy::HIDDEN);
+                    }
+                }
+                object => drop(secrecy::hide_secret(object, secrecy::HIDDEN)),
+            }
         }
         copy
     }

@@ -104,6 +104,13 @@ pub struct PluginLimits {
     pub timeout: Option<String>,
 }
 
+pub(crate) fn validate_name(name: &str) -> Result<(), String> {
+    match is_dns_label(name) {
+        true => Ok(()),
+        false => Err(format!("{name:.80?} is not a plugin name; use up to 63 lower-case letters, digits and dashes")),
+    }
+}
+
 impl Plugin {
     pub fn new(name: &str, spec: Spec) -> Self {
         let metadata = Metadata { name: name.to_owned(), ..Metadata::default() };
@@ -112,10 +119,7 @@ impl Plugin {
 
     pub fn validate(&self) -> Result<(), String> {
         strict::check_format(&self.api_version, &self.kind, KIND)?;
-        if !is_dns_label(&self.metadata.name) {
-            let name = &self.metadata.name;
-            return Err(format!("{name:?} is not a plugin name; use up to 63 lower-case letters, digits and dashes"));
-        }
+        validate_name(&self.metadata.name)?;
         if self.spec.grant_requested && !self.spec.is_fixed() {
             return Err("grantRequested needs a module that cannot change: set sha256, or list the grants".to_owned());
         }
@@ -140,6 +144,11 @@ impl Spec {
     /// Whether these are bytes that the spec asks for.
     pub fn names(&self, resolved: &crate::status::Resolved) -> bool {
         resolved.module == self.module && self.pin().is_none_or(|pin| pin == resolved.sha256)
+    }
+
+    /// Whether `grantRequested` is set, and is meant for a version that may have been loaded under an earlier spec.
+    pub fn trusts(&self, version: &crate::status::Serving) -> bool {
+        self.grant_requested && (version.grant_requested || self.names(&version.resolved))
     }
 
     /// What this spec lets a module do.

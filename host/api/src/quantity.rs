@@ -27,6 +27,8 @@ pub fn nanos(text: &str) -> Option<i128> {
 /// `digits` times `factor` times ten to the `exponent`, rounded up. However many digits there are, it is exact.
 fn scale(digits: &[u32], factor: i128, exponent: i32) -> Option<i128> {
     let mut rising = digits.iter().rev().map(|&digit| i128::from(digit) * factor);
+    // Past the digits, and the 39 places of an i128, further places change nothing.
+    let exponent = exponent.clamp(-i32::try_from(digits.len()).ok()?.saturating_add(40), 40);
     let below = (exponent..0).fold(0, |carry, _| (carry + rising.next().unwrap_or(0) + 9) / 10);
     let above = rising.rev().try_fold(0_i128, |sum, term| sum.checked_mul(10)?.checked_add(term))?;
     (0..exponent).try_fold(above, |sum, _| sum.checked_mul(10))?.checked_add(below)
@@ -83,5 +85,10 @@ mod tests {
             assert_eq!(nanos(text), None, "{text}");
         }
         assert!(bytes("-1").is_err());
+    }
+
+    #[test]
+    fn extreme_exponents_round_up_or_overflow() {
+        assert_eq!(["1e-32768", "0e-32768", "0e32767", "1e32767"].map(nanos), [Some(1), Some(0), Some(0), None]);
     }
 }

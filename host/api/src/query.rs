@@ -1,6 +1,6 @@
 //! What a guest can ask of the cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,10 +8,13 @@ use crate::fields::{Fields, Path};
 use crate::selector::Operator;
 use crate::{Kind, Selector, Target, Verb, is_default, json};
 
-pub const DEFAULT_PAGE_ITEMS: usize = 500;
+const DEFAULT_PAGE_ITEMS: usize = 500;
 const MAX_PAGE_ITEMS: usize = 10_000;
 /// A page ends once it is this large, so that it fits a guest's memory.
-pub const PAGE_BYTES: usize = 4 << 20;
+const PAGE_BYTES: usize = 4 << 20;
+/// A filter is tried on each object under the shared cache's lock, so its size is bounded.
+const MAX_TERMS: usize = 64;
+const MAX_LABEL_VALUES: usize = 1024;
 
 /// The options of `input.object` and `input.old-object`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,7 +48,7 @@ impl Get {
 }
 
 /// Paths, each with the values that it may have. With no values it must only be present.
-pub type Conditions = BTreeMap<Path, Vec<String>>;
+pub type Conditions = BTreeMap<Path, BTreeSet<String>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -78,7 +81,7 @@ impl List {
     pub fn filter(&self) -> Filter {
         let mut conditions = self.conditions.clone();
         if let Some(owner) = &self.owner {
-            conditions.insert(Path::owner_uid(), vec![owner.clone()]);
+            conditions.insert(Path::owner_uid(), [owner.clone()].into());
         }
         Filter { namespace: self.namespace.clone(), selector: self.selector.clone().unwrap_or_default(), conditions }
     }
@@ -102,11 +105,21 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn validate(&self) -> Result<(), String> {
+        if self.selector.requirements().count() + self.conditions.len() > MAX_TERMS {
+            return Err(format!("`selector` and `where` may have {MAX_TERMS} terms in all"));
+        }
+        if self.selector.requirements().map(|requirement| requirement.values.len()).sum::<usize>() > MAX_LABEL_VALUES {
+            return Err(format!("`selector` may have {MAX_LABEL_VALUES} values; `where` takes more"));
+        }
+        self.selector.validate()
+    }
+
     pub fn matches(&self, namespace: Option<&str>, object: &[u8]) -> bool {
         (self.namespace.is_none() || self.namespace.as_deref() == namespace)
             && self.selector.matches_object(object)
             && self.conditions.iter().all(|(path, wanted)| {
-                path.values(object).iter().any(|found| wanted.is_empty() || wanted.iter().any(|value| value == found))
+                path.values(object).iter().any(|found| wanted.is_empty() || wanted.contains(found.as_ref()))
             })
     }
 
@@ -114,7 +127,7 @@ impl Filter {
     pub fn anchors(&self) -> Vec<(Path, Vec<String>)> {
         let labels = self.selector.requirements().filter(|requirement| requirement.operator == Operator::In);
         let fields = self.conditions.iter().filter(|(_, values)| !values.is_empty());
-        let fields = fields.map(|(path, values)| (path.clone(), values.clone()));
+        let fields = fields.map(|(path, values)| (path.clone(), values.iter().cloned().collect()));
         fields.chain(labels.map(|requirement| (Path::label(&requirement.key), requirement.values))).collect()
     }
 }

@@ -47,7 +47,7 @@ fn is_label_value(text: &str) -> bool {
         && !text.ends_with(['-', '_', '.'])
 }
 
-pub fn is_label_name(text: &str) -> bool {
+fn is_label_name(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').unwrap_or(("x", text));
     // Unlike DNS, Kubernetes does not bound the length of each part.
     let is_part = |part: &str| {

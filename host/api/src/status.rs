@@ -85,6 +85,9 @@ pub struct Serving {
     /// The certificates that were trusted when it was fetched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_bundle: Option<String>,
+    /// Whether grantRequested was set for this very module.
+    #[serde(skip_serializing_if = "is_default")]
+    pub grant_requested: bool,
     /// Whether the module has node hooks. Agents load no other.
     #[serde(skip_serializing_if = "is_default")]
     pub node_hooks: bool,

@@ -159,12 +159,12 @@ impl Fetcher {
         // Sent unasked, since servers often hide a private file behind a 404. Docker's logins are for registries only.
         let keyring = Keyring { pull_secrets: &request.pull_secrets, docker_config: None };
         let credentials = keyring.lookup(&format!("{host}{}", url.path())).await?;
+        let mut is_missing = false;
         for credential in credentials.iter().map(Some).chain([None]) {
             let response = transport::send(registry::authorize(client.get(url.clone()), credential), url).await?;
-            match response.status() {
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => continue,
-                StatusCode::NOT_FOUND => return Err(Error::NotFound(url.to_string())),
-                _ => {}
+            is_missing |= response.status() == StatusCode::NOT_FOUND;
+            if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) {
+                continue;
             }
             let response = registry::succeeded(response).await?;
             let body = transport::read_body(response, limit, request.progress.as_ref()).await?;
@@ -174,7 +174,7 @@ impl Fetcher {
             self.cache.keep_blob(digest, bytes.clone()).await;
             return Ok(bytes);
         }
-        Err(registry::refused(host, &credentials).into())
+        Err(if is_missing { Error::NotFound(url.to_string()) } else { registry::refused(host, &credentials).into() })
     }
 
     async fn pull(

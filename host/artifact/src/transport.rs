@@ -124,8 +124,12 @@ impl PlainHttp {
     }
 
     pub fn allows(&self, url: &Url) -> bool {
-        (self.from_loopback && is_loopback(url))
-            || self.named.iter().any(|name| name.eq_ignore_ascii_case(&authority(url)))
+        // A URL drops the port that is its scheme's own.
+        let has_own_port = url.scheme() == "http" && url.port().is_none();
+        let names = |name: &String| {
+            name.strip_suffix(":80").filter(|_| has_own_port).unwrap_or(name).eq_ignore_ascii_case(&authority(url))
+        };
+        (self.from_loopback && is_loopback(url)) || self.named.iter().any(names)
     }
 
     pub fn check(&self, url: &Url) -> Result<(), Error> {
@@ -205,11 +209,12 @@ mod tests {
 
     #[test]
     fn plain_http_goes_only_to_named_hosts_and_from_loopback_to_loopback() {
-        let named = ["registry.internal:5000".to_owned()];
+        let named = ["registry.internal:5000".to_owned(), "usual.internal:80".to_owned()];
         for (origin, target, allowed) in [
             ("https://127.0.0.1:5000", "http://localhost:5001/token", true),
             ("https://[::1]:5000", "http://[::1]:5000/", true),
             ("https://r.example", "http://registry.internal:5000/", true),
+            ("https://r.example", "http://usual.internal:80/", true),
             ("https://r.example", "https://cdn.example/", true),
             ("https://r.example", "http://r.example/", false),
             ("https://r.example", "http://127.0.0.1:8080/", false),

@@ -17,6 +17,8 @@ const EVERY_REGISTRY: &str = "*";
 pub enum Error {
     #[error("it holds no PEM `PUBLIC KEY`; give the cosign.pub that `cosign generate-key-pair` wrote")]
     NoKey,
+    #[error("its PEM block {0} is damaged; give the cosign.pub that `cosign generate-key-pair` wrote")]
+    Damaged(usize),
     #[error("its key is not ECDSA P-256, P-384 or RSA; `cosign generate-key-pair` makes one that is")]
     UnsupportedKey,
     #[error("{0:?} is not a registry prefix; write REGISTRY, REGISTRY/PATH, or * for every registry")]
@@ -41,8 +43,11 @@ impl PublicKey {
     /// Every key in a PEM file. There is at least one.
     pub fn from_pem(pem: &[u8]) -> Result<Vec<Self>, Error> {
         let pem = pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(pem);
-        let blocks = Pem::iter_from_buffer(pem).map_while(Result::ok);
-        let keys = blocks.filter(|block| block.contents.first() == Some(&0x30) && block.label.starts_with("PUBLIC"));
+        let blocks =
+            Pem::iter_from_buffer(pem).zip(1..).map(|(block, number)| block.map_err(|_| Error::Damaged(number)));
+        let blocks = blocks.collect::<Result<Vec<_>, _>>()?;
+        let keys =
+            blocks.iter().filter(|block| block.contents.first() == Some(&0x30) && block.label.starts_with("PUBLIC"));
         let keys = keys.map(|block| Self::from_der(&block.contents)).collect::<Result<Vec<_>, _>>()?;
         if keys.is_empty() { Err(Error::NoKey) } else { Ok(keys) }
     }
@@ -159,5 +164,11 @@ GNu5bhmjp647/MfOFjQy2tgs5CNZTy8O/gHg0D1N/RG4IzVyro70LmZuHg==
         assert!(keys(1)[0].has_hint("Q8maVsERt3F3SZ+CsywExJ/5EoLu07b0eWuy5CsaEMc="));
         let private = KEY.replace("PUBLIC KEY", "ENCRYPTED SIGSTORE PRIVATE KEY");
         assert!(matches!(PublicKey::from_pem(private.as_bytes()), Err(Error::NoKey)));
+    }
+
+    #[test]
+    fn a_damaged_key_is_named_rather_than_dropped() {
+        let second_damaged = [KEY, &KEY.replace("MFkw", "!"), KEY].concat();
+        assert!(matches!(PublicKey::from_pem(second_damaged.as_bytes()), Err(Error::Damaged(2))));
     }
 }

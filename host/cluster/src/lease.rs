@@ -18,6 +18,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use crate::ApiError;
+
 const DURATION: Duration = Duration::from_secs(13);
 /// The rest of [`DURATION`] is for writes that are on their way when the holder's time ends.
 const HOLD: Duration = Duration::from_secs(10);
@@ -32,7 +34,13 @@ enum Error {
     #[error("the API server did not answer in time")]
     Timeout,
     #[error(transparent)]
-    Request(#[from] kube::Error),
+    Request(ApiError),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::Request(error.into())
+    }
 }
 
 /// Whether this process leads.

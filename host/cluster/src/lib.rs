@@ -18,6 +18,6 @@ pub mod webhooks;
 
 pub use cache::{Cache, Scope, Watch};
 pub use client::{ApiError, Cluster, ConnectError, Request};
-pub use object::Object;
+pub use object::{Object, now};
 pub use reader::Reader;
 pub use view::View;

@@ -68,7 +68,7 @@ impl Cluster {
 /// A condition that the server can apply itself.
 fn field_selector(kind: &Kind, filter: &Filter) -> Option<String> {
     filter.conditions.iter().find_map(|(path, values)| {
-        let ([value], path) = (&values[..], path.to_string()) else { return None };
+        let (value, path) = (values.first().filter(|_| values.len() == 1)?, path.to_string());
         let supported = path == "metadata.name" || (kind.is_core("Pod") && path == "spec.nodeName");
         supported.then(|| field_equals(&path, value))
     })

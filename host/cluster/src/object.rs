@@ -16,6 +16,11 @@ pub fn id(namespace: Option<&str>, name: &str) -> Id {
     [namespace.unwrap_or_default(), "\0", name].concat().into()
 }
 
+/// The present time, as objects hold it.
+pub fn now() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
 #[derive(Debug)]
 pub struct Object {
     pub json: Bytes,

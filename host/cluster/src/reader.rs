@@ -104,7 +104,7 @@ impl Reader {
         limit: usize,
     ) -> Result<Vec<Arc<Object>>, ReadError> {
         if let Some(node) = self.view.node() {
-            filter.conditions.insert(Path::new(["spec", "nodeName"]), vec![node.to_owned()]);
+            filter.conditions.insert(Path::new(["spec", "nodeName"]), [node.to_owned()].into());
         }
         let namespaces: Vec<_> = match (&filter.namespace, &reach.granted) {
             (None, Some(granted)) => granted.iter().cloned().map(Some).collect(),

@@ -26,5 +26,5 @@ pub fn coloured(line: &str) -> String {
 }
 
 pub fn print(diff: &str) {
-    diff.lines().for_each(|line| crate::local::print_styled(&coloured(line)));
+    diff.lines().for_each(|line| crate::output::print_styled(&coloured(line)));
 }

@@ -22,15 +22,17 @@ pub enum Format {
     Json,
 }
 
+pub fn usual_variable(flag: &str) -> String {
+    format!("DAVIT_{}", flag.to_uppercase().replace('-', "_"))
+}
+
+/// A flag that means something else to another command names its own variable.
 fn with_variables(command: clap::Command) -> clap::Command {
-    let named = |argument: clap::Arg| match argument.get_long().filter(|_| argument.get_env().is_none()) {
-        Some(flag) => {
-            let variable = format!("DAVIT_{}", flag.to_uppercase().replace('-', "_"));
-            let is_switch = matches!(argument.get_action(), ArgAction::SetTrue);
-            let argument = argument.env(variable).hide_env_values(true);
-            if is_switch { argument.value_parser(clap::builder::BoolishValueParser::new()) } else { argument }
-        }
-        None => argument,
+    let named = |argument: clap::Arg| {
+        let Some(usual) = argument.get_long().map(usual_variable) else { return argument };
+        let argument = if argument.get_env().is_some() { argument } else { argument.env(usual) }.hide_env_values(true);
+        let is_switch = matches!(argument.get_action(), ArgAction::SetTrue);
+        if is_switch { argument.value_parser(clap::builder::BoolishValueParser::new()) } else { argument }
     };
     command.mut_args(named).mut_subcommands(with_variables)
 }

@@ -27,7 +27,7 @@ pub struct RegistryArgs {
     ca_file: Vec<PathBuf>,
 
     /// The size of the largest module
-    #[arg(long, value_name = "SIZE", default_value = "128Mi", value_parser = davit_api::quantity::bytes)]
+    #[arg(long, value_name = "SIZE", default_value = davit_api::quantity::show_bytes(davit_artifact::DEFAULT_MAX_SIZE), value_parser = crate::values::size)]
     max_module_size: u64,
 
     /// How often to try again when a registry or server is unreachable or overloaded
@@ -139,4 +139,11 @@ pub fn public_keys(path: &Path) -> anyhow::Result<Vec<PublicKey>> {
 fn parse_trust(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (prefix, path) = text.split_once('=').ok_or("write PREFIX=KEY_FILE, such as r.example/vendor=cosign.pub")?;
     Ok((prefix.to_owned(), path.into()))
+}
+
+/// The module that a command's argument stands for: a Plugin's, where the argument was a file with this spec.
+pub fn request(argument: &str, spec: Option<&davit_api::plugin::Spec>) -> anyhow::Result<Request> {
+    let Some(spec) = spec else { return Ok(Request::new(reference(argument)?)) };
+    let (sha256, ca_bundle) = (spec.pin().map(str::to_owned), spec.ca_bundle.clone().map(String::into_bytes));
+    Ok(Request { sha256, ca_bundle, ..Request::new(spec.module.parse()?) })
 }

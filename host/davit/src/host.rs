@@ -27,7 +27,7 @@ pub struct HostArgs {
     #[arg(long = "plugin", value_name = "FILE", value_delimiter = ',')]
     pub plugins: Vec<PathBuf>,
     /// The host's own namespace, which no plugin may change or intercept
-    #[arg(long, value_name = "NAME", default_value = "davit-system")]
+    #[arg(long, value_name = "NAME", default_value = "davit-system", value_parser = crate::values::namespace)]
     pub namespace: String,
     #[command(flatten)]
     fetch: FetchArgs,

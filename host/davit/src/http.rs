@@ -36,11 +36,11 @@ const HOSTS_HEADERS: [HeaderName; 7] = [
 #[command(next_help_heading = "Plugins' HTTP requests")]
 pub struct HttpArgs {
     /// The largest body of a plugin's HTTP request, and of its reply
-    #[arg(long, value_name = "SIZE", default_value = "4Mi", value_parser = quantity::bytes)]
+    #[arg(long, value_name = "SIZE", default_value = "4Mi", value_parser = crate::values::size)]
     max_http_body: u64,
 
     /// The time for one request, its redirects included. The call's own deadline also applies
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = quantity::duration)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = crate::values::timeout)]
     http_timeout: Duration,
 }
 
@@ -81,7 +81,7 @@ impl Client {
         for _ in 0..=MAX_REDIRECTS {
             policy.check(Action::Http { method: hop.method.as_str(), url: &hop.url })?;
             let mut headers = hop.headers.clone();
-            if let Some(grant) = policy.http_grant(hop.method.as_str(), &hop.url) {
+            for grant in policy.http_grants(hop.method.as_str(), &hop.url).collect::<Vec<_>>() {
                 self.fill(grant, &mut headers, &mut secrets).await?;
             }
             let request = self.client().await?.request(hop.method.clone(), hop.url.clone());

@@ -1,20 +1,17 @@
 //! What the commands that run one module on the user's machine share.
 
 use std::path::Path;
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use davit_api::plugin::Spec;
 use davit_api::{Limits, Plugin, yaml};
-use davit_artifact::Request;
 use davit_sandbox::Module;
 use serde_json::{Map, Value};
 
 use crate::fetch::{self, FetchArgs};
 use crate::plugin::source;
 use crate::sandbox::SandboxArgs;
-use crate::telemetry::text;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct ModuleArgs {
@@ -36,15 +33,8 @@ pub struct Loaded {
 impl ModuleArgs {
     /// Loads a Plugin document, or a module by path or reference, which is granted what it requests.
     pub async fn load(&self, argument: &str) -> anyhow::Result<Loaded> {
-        let (document, reference) = match plugin_document(argument)? {
-            Some(plugin) => (Some(plugin.clone()), plugin.spec.module.parse()?),
-            None => (None, fetch::reference(argument)?),
-        };
-        let mut request = Request::new(reference);
-        if let Some(Plugin { spec, .. }) = &document {
-            request.sha256 = spec.pin().map(str::to_owned);
-            request.ca_bundle = spec.ca_bundle.clone().map(String::into_bytes);
-        }
+        let document = plugin_document(argument)?;
+        let request = fetch::request(argument, document.as_ref().map(|plugin| &plugin.spec))?;
         let fetched = fetch::fetch_showing_progress(&self.fetch.fetcher()?, request).await?;
         let engine = self.sandbox.engine(self.fetch.cache_dir().as_deref())?;
         let module = engine.load(fetched.bytes).await.with_context(|| format!("cannot load {argument}"))?;
@@ -78,41 +68,4 @@ pub fn settings(argument: &str) -> anyhow::Result<Map<String, Value>> {
     let document =
         if is_inline { yaml::document("--settings", argument.as_bytes())? } else { crate::files::document(path)? };
     Ok(document.parse()?)
-}
-
-/// Prints a result that may hold a guest's text.
-pub fn print(result: &str) {
-    print_styled(&text::block(result));
-}
-
-/// Like [`print`], for text whose untrusted parts were escaped before it was coloured.
-pub fn print_styled(result: &str) {
-    println!("{}", result.trim_end_matches('\n'));
-}
-
-pub fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(&serde_json::to_string_pretty(result)?);
-    Ok(())
-}
-
-/// Exits with 0 for yes, 1 for no, and 2 for an error, so that a script can tell a finding from a failure to look.
-pub fn exit_code(answer: anyhow::Result<bool>) -> ExitCode {
-    answer.map_or_else(
-        |error| {
-            eprintln!("error: {}", text::block(&format!("{error:#}")));
-            ExitCode::from(2)
-        },
-        |yes| ExitCode::from(u8::from(!yes)),
-    )
-}
-
-/// Prints aligned columns, the first row being their headings.
-pub fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
-    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| text::line(&cell).into_owned())).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
-    let widths: [usize; N] = std::array::from_fn(width);
-    for row in &rows {
-        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        print(cells.join("   ").trim_end());
-    }
 }

@@ -35,6 +35,7 @@ mod telemetry;
 mod tls;
 mod transcript;
 mod uninstall;
+mod values;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,9 @@
-//! `print!` and `println!` for the whole program. The standard ones panic when the reader has gone, as `head` does.
+//! Printing results. `print!` and `println!` are replaced, since the standard ones panic when the reader has gone.
 
 use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use crate::telemetry::text;
 
 /// What a shell reports for a program that SIGPIPE ended.
 const BROKEN_PIPE: i32 = 141;
@@ -23,4 +26,41 @@ macro_rules! print {
 macro_rules! println {
     () => { print!("\n") };
     ($($argument:tt)*) => { print!("{}\n", format_args!($($argument)*)) };
+}
+
+/// Prints a result that may hold a guest's text.
+pub fn print(result: &str) {
+    print_styled(&text::block(result));
+}
+
+/// Like [`print`], for text whose untrusted parts were escaped before it was coloured.
+pub fn print_styled(result: &str) {
+    println!("{}", result.trim_end_matches('\n'));
+}
+
+pub fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
+    print(&serde_json::to_string_pretty(result)?);
+    Ok(())
+}
+
+/// Exits with 0 for yes, 1 for no, and 2 for an error, so that a script can tell a finding from a failure to look.
+pub fn exit_code(answer: anyhow::Result<bool>) -> ExitCode {
+    answer.map_or_else(
+        |error| {
+            eprintln!("error: {}", text::block(&format!("{error:#}")));
+            ExitCode::from(2)
+        },
+        |yes| ExitCode::from(u8::from(!yes)),
+    )
+}
+
+/// Prints aligned columns, the first row being their headings.
+pub fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(|cell| text::line(&cell).into_owned())).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in &rows {
+        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        print(cells.join("   ").trim_end());
+    }
 }

@@ -9,26 +9,28 @@ use davit_api::{Limits, quantity};
 use davit_sandbox::compile::Compiler;
 use davit_sandbox::{Engine, EngineConfig};
 
+use crate::values;
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct SandboxArgs {
     /// A guest's memory, unless its manifest or Plugin sets it
-    #[arg(long, value_name = "SIZE", default_value = quantity::show_bytes(Limits::default().memory), value_parser = quantity::bytes)]
+    #[arg(long, value_name = "SIZE", default_value = quantity::show_bytes(Limits::default().memory), value_parser = davit_api::limits::memory)]
     guest_memory: u64,
     /// The most memory that a manifest or Plugin may set
-    #[arg(long, value_name = "SIZE", default_value = quantity::show_bytes(Limits::default().max_memory), value_parser = quantity::bytes)]
+    #[arg(long, value_name = "SIZE", default_value = quantity::show_bytes(Limits::default().max_memory), value_parser = davit_api::limits::memory)]
     max_guest_memory: u64,
     /// The time for one admission call, unless the Plugin sets it
-    #[arg(long, value_name = "TIME", default_value = format!("{:?}", Limits::default().admission_timeout), value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = format!("{:?}", Limits::default().admission_timeout), value_parser = values::timeout)]
     admission_timeout: Duration,
     /// The time for any other call, unless the Plugin sets it
-    #[arg(long, value_name = "TIME", default_value = format!("{:?}", Limits::default().timeout), value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = format!("{:?}", Limits::default().timeout), value_parser = values::timeout)]
     call_timeout: Duration,
     /// Effects in one plan
     #[arg(long, value_name = "N", default_value_t = Limits::default().plan_effects)]
     max_plan_effects: usize,
     /// The size of one plan
-    #[arg(long, value_name = "SIZE", default_value = quantity::show_bytes(Limits::default().plan_bytes), value_parser = quantity::bytes)]
+    #[arg(long, value_name = "SIZE", default_value = quantity::show_bytes(Limits::default().plan_bytes), value_parser = values::size)]
     max_plan_size: u64,
     /// One plugin's admission calls at once, and its other calls at once
     #[arg(long, value_name = "N", default_value = Limits::default().concurrency.to_string(), value_parser = value_parser!(u16).range(1..))]
@@ -46,20 +48,11 @@ pub struct SandboxArgs {
     #[arg(long, value_name = "N", default_value_t = Limits::default().writes_per_second, value_parser = value_parser!(u32).range(1..))]
     write_rate: u32,
     /// The time for compiling one module
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::timeout)]
     compile_timeout: Duration,
     /// The memory for compiling one module
-    #[arg(long, value_name = "SIZE", default_value = "2Gi", value_parser = quantity::bytes)]
+    #[arg(long, value_name = "SIZE", default_value = "2Gi", value_parser = values::size)]
     compile_memory: u64,
-}
-
-fn timeout(text: &str) -> Result<Duration, String> {
-    let duration = quantity::duration(text)?;
-    if duration.is_zero() || duration > Duration::from_hours(24) {
-        Err("it must be above zero and at most 24h".into())
-    } else {
-        Ok(duration)
-    }
 }
 
 impl SandboxArgs {

@@ -117,6 +117,8 @@ async fn converse(
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+    // Or the connections of an API server whose machine has died would stay for ever.
+    builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE);
     if let Err(error) = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await {
         tracing::debug!(%peer, "a connection ended: {error}");
     }

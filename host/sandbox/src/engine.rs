@@ -33,10 +33,6 @@ pub enum LoadError {
         "the module imports something that this host does not offer ({0}); a guest gets only davit:plugin@1.0.0 and WASI 0.2 without wasi:http"
     )]
     Link(String),
-    #[error(
-        "the manifest declares the hook {hook}, but the module does not export davit:plugin/{interface}; export it, or drop the hook"
-    )]
-    MissingExport { hook: String, interface: &'static str },
 }
 
 #[derive(Clone, Debug)]
@@ -140,16 +136,6 @@ impl Engine {
             let interface = component.get_export_index(None, format!("davit:plugin/{interface}@1.0.0").as_str())?;
             component.get_export_index(Some(&interface), function)
         });
-        let hooks = &manifest.hooks;
-        for (role, hook) in [
-            (Role::Admission, hooks.admission.first().map(|hook| &hook.name)),
-            (Role::Reconcile, hooks.reconcile.first().map(|hook| &hook.name)),
-            (Role::Node, hooks.node.first().map(|hook| &hook.name)),
-        ] {
-            if let (Some(hook), None) = (hook, &exports[role as usize]) {
-                return Err(LoadError::MissingExport { hook: hook.clone(), interface: role.export().0 });
-            }
-        }
         let module = Arc::new(Module { manifest, sha256: sha256.clone(), engine: self.clone(), prepared, exports });
         let mut loaded = self.0.loaded.lock();
         loaded.retain(|_, module| module.strong_count() > 0);

@@ -14,6 +14,7 @@ use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 use crate::call::{Level, LogLine, Role};
 use crate::output::bounded;
 use crate::state::State;
+use crate::ticker::FAST_TICK;
 use crate::{Answer, Call, CallError, Input, Module, Outcome, answer};
 
 /// Time slices that a call gets before it joins the slow lane.
@@ -140,9 +141,13 @@ impl Guest {
         let (deadline, slow_lane, mut slices) = (started + timeout, engine.slow_lane.clone(), 0);
         store.limiter(|state| &mut state.memory);
         store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(move |_| {
-            if Instant::now() >= deadline {
+        store.epoch_deadline_callback(move |store| {
+            let now = Instant::now();
+            if now >= deadline {
                 return Err(CallError::TimedOut(timeout).into());
+            }
+            if now > started + FAST_TICK {
+                store.data().guest.module().engine.0.ticker.hurry();
             }
             slices += 1;
             let slow_lane = (slices > FAST_SLICES).then(|| slow_lane.clone().lock_owned());

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
-use davit_api::{Manifest, json, strict};
+use davit_api::{Hooks, Manifest, json, strict};
 use wasm_encoder::{ComponentSection, CustomSection, RawSection};
 use wasmparser::{Chunk, Parser, Payload};
+
+use crate::call::Role;
 
 /// The guest contract, as WIT.
 pub const WIT: &str = include_str!("../wit/plugin.wit");
@@ -27,6 +29,10 @@ pub enum Error {
         "the module was built against {0:.120}, and this host offers davit:plugin@1.0.0; rebuild it, or upgrade Davit"
     )]
     Contract(String),
+    #[error(
+        "the manifest declares the hook {hook}, but the module does not export davit:plugin/{interface}; export it, or drop the hook"
+    )]
+    MissingExport { hook: String, interface: &'static str },
     #[error("the module cannot be made into a component: {0}")]
     Wrap(String),
 }
@@ -75,7 +81,7 @@ pub fn manifest(bytes: &[u8]) -> Result<Manifest, Error> {
     if !Parser::is_component(bytes) {
         return Err(if Parser::is_core_wasm(bytes) { Error::NotComponent } else { Error::NotWasm });
     }
-    let mut embedded = Vec::new();
+    let (mut embedded, mut exported) = (Vec::new(), Vec::new());
     for section in sections(bytes)? {
         match section {
             Payload::CustomSection(custom) if custom.name() == SECTION => embedded.push(custom.data()),
@@ -86,7 +92,9 @@ pub fn manifest(bytes: &[u8]) -> Result<Manifest, Error> {
             }
             Payload::ComponentExportSection(exports) => {
                 for export in exports {
-                    check_contract(export.map_err(|error| damaged(&error))?.name.name)?;
+                    let name = export.map_err(|error| damaged(&error))?.name.name;
+                    check_contract(name)?;
+                    exported.push(name);
                 }
             }
             _ => {}
@@ -102,7 +110,26 @@ pub fn manifest(bytes: &[u8]) -> Result<Manifest, Error> {
     }
     let manifest: Manifest = strict::from_slice(embedded).map_err(|error| Error::Manifest(error.to_string()))?;
     manifest.validate().map_err(Error::Manifest)?;
+    check_exports(&manifest.hooks, &exported)?;
     Ok(manifest)
+}
+
+fn is_exported(role: Role, exported: &[&str]) -> bool {
+    let prefix = format!("davit:plugin/{}@", role.export().0);
+    exported.iter().any(|name| name.starts_with(&prefix))
+}
+
+fn check_exports(hooks: &Hooks, exported: &[&str]) -> Result<(), Error> {
+    for (role, hook) in [
+        (Role::Admission, hooks.admission.first().map(|hook| &hook.name)),
+        (Role::Reconcile, hooks.reconcile.first().map(|hook| &hook.name)),
+        (Role::Node, hooks.node.first().map(|hook| &hook.name)),
+    ] {
+        if let Some(hook) = hook.filter(|_| !is_exported(role, exported)) {
+            return Err(Error::MissingExport { hook: hook.clone(), interface: role.export().0 });
+        }
+    }
+    Ok(())
 }
 
 /// Makes a component with this manifest in place of any other. A core module is wrapped first.
@@ -161,10 +188,8 @@ fn wrap(core: &[u8]) -> Result<Vec<u8>, Error> {
 
 /// The contract, with a world `guest` that exports the roles among these core exports.
 fn world_exporting(exported: &[&str]) -> String {
-    let interfaces = crate::call::Role::ALL.map(|role| role.export().0).into_iter();
-    let present = interfaces
-        .filter(|interface| exported.iter().any(|name| name.starts_with(&format!("davit:plugin/{interface}@"))));
-    let exports: Vec<_> = present.map(|interface| format!("export {interface};")).collect();
+    let present = Role::ALL.into_iter().filter(|role| is_exported(*role, exported));
+    let exports: Vec<_> = present.map(|role| format!("export {};", role.export().0)).collect();
     format!("{WIT}\nworld guest {{ include imports; {} }}", exports.join(" "))
 }
 
@@ -181,6 +206,16 @@ mod tests {
     fn packing_again_replaces_the_manifest() {
         let first = pack(&wasm_encoder::Module::HEADER, &named("first")).unwrap();
         assert_eq!(manifest(&pack(&first, &named("second")).unwrap()).unwrap(), named("second"));
+    }
+
+    #[test]
+    fn a_hook_that_the_module_does_not_export_is_refused_when_packing() {
+        let hooks = serde_json::from_value(
+            serde_json::json!({"reconcile": [{"name": "sites", "for": [{"apiVersion": "v1", "kind": "Pod"}]}]}),
+        );
+        let refusal =
+            pack(&wasm_encoder::Module::HEADER, &Manifest { hooks: hooks.unwrap(), ..named("p") }).unwrap_err();
+        assert!(matches!(refusal, Error::MissingExport { interface: "reconcile-hook", .. }), "{refusal}");
     }
 
     #[test]

@@ -1,19 +1,25 @@
-//! Advances the engine's epoch, so that running guests yield. It sleeps while there are none.
+//! Advances the engine's epoch, so that running guests yield.
+//!
+//! Each tick costs about as much as a small call. So they are frequent only while a call runs long, and stop while
+//! none runs.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-const TICK: Duration = Duration::from_millis(1);
-/// Ticks with no call before the thread parks. Waking it for every call would cost more than the call.
-const LINGER: u32 = 10;
+pub const FAST_TICK: Duration = Duration::from_millis(1);
+const SLOW_TICK: Duration = Duration::from_millis(5);
+/// Fast ticks that follow the last sign of a long call.
+const FAST_TICKS: u32 = 20;
 
 #[derive(Default)]
 struct Shared {
     running: AtomicUsize,
+    /// Whether a call began since the last tick. Waking the thread for every call would cost more than the call.
     started: AtomicBool,
     parked: AtomicBool,
+    fast_ticks_left: AtomicU32,
 }
 
 pub struct Ticker {
@@ -24,22 +30,29 @@ pub struct Ticker {
 /// Keeps the epoch advancing while it lives.
 pub struct Ticking<'a>(&'a Shared);
 
+impl Shared {
+    fn await_tick(&self) {
+        if !self.started.swap(false, SeqCst) && self.running.load(SeqCst) == 0 {
+            self.parked.store(true, SeqCst);
+            if self.running.load(SeqCst) == 0 {
+                thread::park_timeout(Duration::from_mins(1));
+            }
+            self.parked.store(false, SeqCst);
+        }
+        match self.fast_ticks_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) {
+            Ok(_) => thread::sleep(FAST_TICK),
+            Err(_) => thread::park_timeout(SLOW_TICK),
+        }
+    }
+}
+
 impl Ticker {
     pub fn start(engine: &wasmtime::Engine) -> std::io::Result<Self> {
         let (shared, engine) = (Arc::new(Shared::default()), engine.weak());
         let seen = shared.clone();
         let handle = thread::Builder::new().name("davit-epoch".into()).spawn(move || {
-            let mut idle = 0;
             while engine.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                idle = if seen.started.swap(false, SeqCst) || seen.running.load(SeqCst) > 0 { 0 } else { idle + 1 };
-                if idle > LINGER {
-                    seen.parked.store(true, SeqCst);
-                    if seen.running.load(SeqCst) == 0 {
-                        thread::park_timeout(Duration::from_mins(1));
-                    }
-                    seen.parked.store(false, SeqCst);
-                }
-                thread::sleep(TICK);
+                seen.await_tick();
             }
         })?;
         Ok(Self { shared, thread: handle.thread().clone() })
@@ -48,10 +61,17 @@ impl Ticker {
     pub fn keep_ticking(&self) -> Ticking<'_> {
         self.shared.running.fetch_add(1, SeqCst);
         self.shared.started.store(true, SeqCst);
-        if self.shared.parked.load(SeqCst) {
+        if self.shared.parked.swap(false, SeqCst) {
             self.thread.unpark();
         }
         Ticking(&self.shared)
+    }
+
+    /// A call has run for longer than a fast tick.
+    pub fn hurry(&self) {
+        if self.shared.fast_ticks_left.swap(FAST_TICKS, SeqCst) == 0 {
+            self.thread.unpark();
+        }
     }
 }
 

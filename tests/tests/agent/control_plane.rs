@@ -162,5 +162,6 @@ fn the_host_makes_a_prediction_object_and_the_agent_follows_it() {
     let mut elsewhere = cluster.davit();
     elsewhere.args(["agent", "--node-name=absent", "--admin=127.0.0.1:0", "--state-dir"]).arg(machine.spare_folder());
     assert!(elsewhere.fails().contains("check --node-name"));
+    assert!(elsewhere.arg("--daemon-set=absent").fails().contains("check --daemon-set"));
     assert!(davit().args(["agent", "--node-name=n1", "--cgroup-mount=/proc"]).fails().contains("not a cgroup mount"));
 }

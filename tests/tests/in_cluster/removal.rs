@@ -40,7 +40,8 @@ fn settled_inventory(node: &Node) -> BTreeSet<String> {
     let mut last = BTreeSet::new();
     eventually("the cluster has settled", || {
         let previous = std::mem::replace(&mut last, inventory(node));
-        last.contains("Node <none> node1") && previous == last
+        // The kubelet makes its Lease up to ten seconds after its Node.
+        last.contains("Lease kube-node-lease node1") && previous == last
     });
     last
 }

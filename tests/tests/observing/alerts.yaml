@@ -27,3 +27,9 @@ tests:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 70m
         exp_samples: [{labels: '{}', value: 6}]
+  - interval: 1m
+    input_series: []
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing", alertname="DavitNoLeader"})
+        eval_time: 10m
+        exp_samples: [{labels: '{}', value: 1}]

@@ -54,7 +54,15 @@ fn it_spares_a_running_installation_and_can_keep_the_plugins() {
     assert_eq!(maps.field("held", "/metadata/finalizers"), json!([finalizers[0]]));
     assert!(plugins.exists("website"));
 
-    uninstall(&cluster, &["--force", "--keep-plugins"]);
+    // A host that is starting has no ready pod yet.
+    deployments.patch_status("davit", json!({"readyReplicas": 0, "availableReplicas": 0}));
+    let lease = json!({"spec": {"holderIdentity": "starting", "renewTime": format!("{:.6}", jiff::Timestamp::now())}});
+    cluster.objects("coordination.k8s.io/v1/Lease", Host::NAMESPACE).patch("davit", lease);
+    uninstall(&cluster, &[]);
+    assert!(plugins.exists("website"));
+
+    let report = uninstall(&cluster, &["--force", "--keep-plugins"]);
+    assert!(report["notes"].to_string().contains("uninstall.keepPlugins=true"), "{report}");
     assert_eq!(maps.field("held", "/metadata/finalizers"), Value::Null);
     deployments.delete("davit");
     uninstall(&cluster, &["--keep-plugins"]);
@@ -64,6 +72,18 @@ fn it_spares_a_running_installation_and_can_keep_the_plugins() {
     uninstall(&cluster, &[]);
     let crds = cluster.objects("apiextensions.k8s.io/v1/CustomResourceDefinition", "");
     eventually("the CRD is gone", || !crds.exists("plugins.davit.dev"));
+}
+
+#[test]
+fn the_charts_hook_keeps_the_plugins_of_a_dead_host() {
+    let cluster = Cluster::start();
+    cluster.apply_file(repository("deploy/manifests/davit.yaml"));
+    let crds = cluster.objects("apiextensions.k8s.io/v1/CustomResourceDefinition", "");
+    let owner =
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "name": "davit", "uid": "1"});
+    crds.patch("plugins.davit.dev", json!({"metadata": {"ownerReferences": [owner]}}));
+    uninstall(&cluster, &["--keep-plugins", "--hook-in", Host::NAMESPACE]);
+    assert_eq!(crds.field("plugins.davit.dev", "/metadata/ownerReferences"), Value::Null);
 }
 
 #[test]

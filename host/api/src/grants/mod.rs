@@ -8,7 +8,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::policy::protected;
 use crate::{Kind, Selector, is_default};
+
+/// Of single permissions that a module may ask for in one place. Comparing them takes time in the square of this.
+const MAX_REQUESTED: usize = 4096;
 
 /// What a plugin may do. Whatever is not listed is denied.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -233,6 +237,12 @@ impl AdmissionGrant {
             && lists(&self.api_groups, group)
             && lists_resource(&self.resources, resource, subresource)
             && self.operations.iter().any(|granted| granted.covers(operation))
+            && (!protected::is_vital(group, resource) || self.names(group, resource))
+    }
+
+    fn names(&self, group: &str, resource: &str) -> bool {
+        self.api_groups.iter().any(|listed| listed == group)
+            && self.resources.iter().any(|pattern| split_resource(pattern).0 == resource)
     }
 }
 
@@ -244,7 +254,31 @@ fn extend_unique<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) {
     }
 }
 
+/// Refuses a module's requests if their lists multiply to too many single permissions.
+pub(crate) fn check_size(requests: impl IntoIterator<Item = Grants>) -> Result<(), String> {
+    if requests.into_iter().map(|grants| grants.size()).fold(0, usize::saturating_add) > MAX_REQUESTED {
+        return Err(format!("the lists multiply to more than {MAX_REQUESTED} single permissions; ask for fewer"));
+    }
+    Ok(())
+}
+
 impl Grants {
+    fn size(&self) -> usize {
+        let product =
+            |lengths: &[usize]| lengths.iter().fold(1_usize, |all, length| all.saturating_mul(*length.max(&1)));
+        let resources = self.resources.iter().map(|rule| {
+            let kinds = rule.kinds.len().max(rule.plurals.len());
+            product(&[rule.api_groups.len(), kinds, rule.verbs.len(), rule.namespaces.len(), rule.names.len()])
+        });
+        let admission = self
+            .admission
+            .iter()
+            .map(|rule| product(&[rule.api_groups.len(), rule.resources.len(), rule.operations.len()]));
+        let node = self.node.iter().map(|node| node.controls.len() + node.status_keys.len());
+        let http = self.http.iter().map(|rule| 1 + rule.methods.len() + rule.headers.len());
+        resources.chain(admission).chain(node).chain(http).fold(0, usize::saturating_add)
+    }
+
     /// Adds other grants to these. Both pod selectors then apply.
     pub fn extend(&mut self, other: &Self) {
         extend_unique(&mut self.resources, &other.resources);

@@ -47,6 +47,10 @@ fn written_metadata(operation: &PatchOperation) -> Result<Value, Forbidden> {
         }
         _ => return Ok(Value::Null),
     };
+    // Field by field, a reference that passed the check could be turned into one that would not.
+    if tokens.len() > 3 && tokens[..2] == ["metadata", "ownerReferences"] {
+        return Err(Forbidden("a patch may not change part of an owner reference; replace the whole one".to_owned()));
+    }
     let mut nested = tokens.iter().take(4).enumerate().rev().fold(value, |inner, (depth, token)| {
         let in_list = depth == 2 && matches!(tokens[1].as_str(), "ownerReferences" | "finalizers");
         if in_list { Value::Array(vec![inner]) } else { Value::Object([(token.clone(), inner)].into_iter().collect()) }
@@ -123,7 +127,9 @@ impl Policy {
         if target.name.is_empty() {
             "(generated)".clone_into(&mut target.name);
         }
-        self.check_owners(&target, &after["ownerReferences"])
+        let had = before["ownerReferences"].as_array().map_or(&[][..], Vec::as_slice);
+        let added = after["ownerReferences"].as_array().into_iter().flatten().filter(|owner| !had.contains(owner));
+        self.check_owners(&target, &added.cloned().collect())
     }
 
     fn check_verbs(&self, verbs: &[Verb], target: &Target, subresource: Option<Subresource>) -> Result<(), Forbidden> {

@@ -147,17 +147,17 @@ impl Policy {
                     ))),
                 }
             }
-            Action::Http { method, url } => require(self.http_grant(method, url).is_some(), || {
+            Action::Http { method, url } => require(self.http_grants(method, url).next().is_some(), || {
                 format!("send {method:.20} to {:.200}", url.origin().ascii_serialization())
             }),
         }
     }
 
-    /// The grant under which a request goes out, which names the headers to fill.
-    pub fn http_grant(&self, method: &str, url: &Url) -> Option<&HttpGrant> {
-        let host = url.host_str()?;
-        let with_port = format!("{host}:{}", url.port_or_known_default()?);
-        self.grants.http.iter().find(|grant| {
+    /// The grants under which a request goes out, which name the headers to fill.
+    pub fn http_grants(&self, method: &str, url: &Url) -> impl Iterator<Item = &HttpGrant> {
+        let host = url.host_str().unwrap_or_default();
+        let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
+        self.grants.http.iter().filter(move |grant| {
             (grant.host.eq_ignore_ascii_case(&with_port)
                 || (url.port().is_none() && grant.host.eq_ignore_ascii_case(host)))
                 && (url.scheme() == "https" || (url.scheme() == "http" && grant.plain_http))
@@ -193,8 +193,8 @@ impl Policy {
 
     /// Whether an object can be the source of a reconcile key.
     pub fn may_reconcile(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> bool {
-        let home = if kind.is_core("Namespace") { Some(name) } else { namespace };
-        self.check_namespace(home, true).is_ok() && self.check(Action::on(Verb::List, kind, namespace, name)).is_ok()
+        self.check_namespace(kind.home(namespace, Some(name)), true).is_ok()
+            && self.check(Action::on(Verb::List, kind, namespace, name)).is_ok()
     }
 
     /// The namespaces that hooks and writes never reach.
@@ -255,8 +255,7 @@ impl Policy {
                 name.unwrap_or_default()
             )));
         }
-        let home = if kind.is_core("Namespace") { name } else { namespace };
-        self.check_namespace(home, verb.writes())
+        self.check_namespace(kind.home(namespace, name), verb.writes())
     }
 
     fn check_admit(&self, review: &Review, mutate: bool) -> Result<(), Forbidden> {
@@ -267,8 +266,7 @@ impl Policy {
         if protected::is_hosts(group, resource, name) {
             return Err(Forbidden(format!("{resource} {name} is the host's own, which no hook intercepts")));
         }
-        let is_namespace = group.is_empty() && resource == "namespaces";
-        self.check_namespace(if is_namespace { Some(name) } else { review.namespace.as_deref() }, true)
+        self.check_namespace(review.home(), true)
     }
 
     fn node(&self) -> Result<&NodeGrant, Forbidden> {

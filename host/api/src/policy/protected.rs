@@ -46,6 +46,24 @@ fn hosts_condition() -> String {
     )
 }
 
+/// Whether this names a vital resource. A wildcard names none.
+pub(crate) fn is_vital(group: &str, resource: &str) -> bool {
+    resource != "*" && VITAL.iter().any(|(vital, name)| *vital == group && (*name == "*" || *name == resource))
+}
+
+/// Naming a vital resource lifts the exemption for the whole hook, which must not widen a wildcard beside it.
+pub(crate) fn check_rules(rules: &[Rule]) -> Result<(), String> {
+    for (group, resource) in VITAL {
+        let reaching = || rules.iter().filter_map(|rule| Some((rule, reach(rule, group, resource)?)));
+        let is_wild = |rule: &Rule| rule.resources.iter().any(|pattern| split_resource(pattern).0 == "*");
+        if reaching().any(|(_, names)| names) && reaching().any(|(rule, names)| !names || is_wild(rule)) {
+            let what = if resource == "*" { group } else { resource };
+            return Err(format!("it names {what} and also reaches that by a wildcard; give each a hook of its own"));
+        }
+    }
+    Ok(())
+}
+
 /// Whether a rule reaches a vital resource, and if so whether it does so by name.
 fn reach(rule: &Rule, group: &str, resource: &str) -> Option<bool> {
     let mains = || rule.resources.iter().map(|pattern| split_resource(pattern).0);

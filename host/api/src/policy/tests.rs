@@ -98,3 +98,73 @@ fn http_needs_the_same_host_port_method_and_scheme() {
         assert!(!sends("GET", url), "{url}");
     }
 }
+
+#[test]
+fn an_owner_reference_is_written_whole() {
+    let rename = json!([{"op": "replace", "path": "/metadata/ownerReferences/0/name", "value": "other"}]);
+    assert!(patch(&everything(), "json", &rename).unwrap_err().to_string().contains("replace the whole one"));
+}
+
+fn admitting(groups: &[&str], resources: &[&str]) -> Policy {
+    let rule = json!({"apiGroups": groups, "resources": resources, "operations": ["*"], "mutate": true});
+    let mut policy = policy(json!([{"apiGroups": [""], "kinds": ["Pod"], "verbs": ["delete"]}]));
+    policy.grants.admission.push(serde_json::from_value(rule).unwrap());
+    policy
+}
+
+fn creation(group: &str, kind: &str) -> Review {
+    let kind = json!({"group": group, "version": "v1", "kind": kind});
+    let request = json!({"uid": "1", "operation": "CREATE", "kind": kind, "namespace": "a", "name": "p"});
+    Review::parse(crate::json::to_vec(&json!({"apiVersion": "admission.k8s.io/v1", "request": request})).into())
+        .unwrap()
+}
+
+#[test]
+fn a_mutating_hook_answers_only_for_the_owners_that_it_adds() {
+    let blocking = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "r", "blockOwnerDeletion": true});
+    let check = |before: Value, after: Value| {
+        let [before, after] = [before, after].map(|owners| json!({"metadata": {"ownerReferences": owners}}));
+        admitting(&[""], &["pods"]).check_mutation(&creation("", "Pod"), &before, &after)
+    };
+    assert_eq!(check(json!([blocking]), json!([blocking, {"name": "added"}])), Ok(()));
+    assert!(check(json!([]), json!([blocking])).is_err());
+}
+
+#[test]
+fn a_wildcard_grant_does_not_cover_what_the_control_plane_lives_on() {
+    for (group, kind, resource) in [
+        ("coordination.k8s.io", "Lease", "leases"),
+        ("", "Node", "nodes"),
+        ("authorization.k8s.io", "SubjectAccessReview", "subjectaccessreviews"),
+    ] {
+        let admits =
+            |policy: Policy| policy.check(Action::Admit { review: &creation(group, kind), mutate: false }).is_ok();
+        assert!(admits(admitting(&[group], &[resource])));
+        assert!(!admits(admitting(&["*"], &[resource])) && !admits(admitting(&[group], &["*"])), "{kind}");
+    }
+}
+
+#[test]
+fn a_hook_cannot_widen_its_wildcard_by_naming_a_vital_resource() {
+    let validate = |rules: &[&[&str]]| {
+        let rule = |resources: &&[&str]| json!({"apiGroups": [""], "resources": resources, "operations": ["*"]});
+        let hook = json!({"name": "h", "rules": rules.iter().map(rule).collect::<Value>()});
+        serde_json::from_value::<crate::Hooks>(json!({"admission": [hook]})).unwrap().validate()
+    };
+    assert_eq!(validate(&[&["nodes"], &["pods"]]).and(validate(&[&["*"], &["pods/exec"]])), Ok(()));
+    for rules in [&[&["*"][..], &["nodes"]][..], &[&["*", "nodes/status"]]] {
+        assert!(validate(rules).unwrap_err().contains("a hook of its own"));
+    }
+}
+
+#[test]
+fn every_matching_http_grant_names_headers() {
+    let header = json!({"Authorization": {"secret": {"namespace": "a", "name": "s", "key": "k"}}});
+    let rules = json!([{"host": "a.example", "methods": ["GET"]}, {"host": "a.example", "methods": ["GET"], "headers": header}]);
+    let (policy, url) =
+        (Policy::new(serde_json::from_value(json!({"http": rules})).unwrap()), "https://a.example".parse().unwrap());
+    assert_eq!(
+        policy.http_grants("GET", &url).flat_map(|grant| grant.headers.keys()).collect::<Vec<_>>(),
+        ["Authorization"]
+    );
+}

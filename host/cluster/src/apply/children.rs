@@ -1,23 +1,26 @@
 //! Owning children, and pruning those that a key no longer asks for.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use davit_api::fields::Path;
-use davit_api::marks::{self, Owner, Ownership};
+use davit_api::fields::{Fields, Path};
+use davit_api::marks::{self, Owner};
 use davit_api::plan::{DeleteOptions, OwnOptions};
 use davit_api::query::Filter;
 use davit_api::{Effect, Kind, ReadError, Target};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::compare::satisfies;
-use super::send::Step;
-use super::{Applier, Halt, Run};
+use super::send::{Found, Step};
+use super::{Applier, Halt, Mode, Run};
 use crate::cache::interest::hash;
 use crate::{ApiError, Object, Request};
 
-fn is_marked_for(id: &str, target: &Target, object: &Object) -> bool {
-    Ownership::of(target, &object.json).is_some_and(|ownership| ownership.owner().id() == id)
+/// An apply that holds only if this field of the object's metadata has this value.
+fn apply_if(path: &str, object: &mut Value, field: &str, value: &str) -> Request {
+    object["metadata"][field] = value.into();
+    let request = Request::apply(path, object);
+    object["metadata"].as_object_mut().and_then(|metadata| metadata.remove(field));
+    request
 }
 
 impl Applier {
@@ -27,8 +30,8 @@ impl Applier {
         if kinds.is_empty() {
             return Ok(children);
         }
-        let id = owner.id();
-        let filter = Filter { conditions: [(Path::label(marks::OWNER), vec![id.clone()])].into(), ..Filter::default() };
+        let filter =
+            Filter { conditions: [(Path::label(marks::OWNER), [owner.id()].into())].into(), ..Filter::default() };
         for kind in kinds {
             for watch in self.view.watches_of(&self.policy, kind, None)? {
                 match watch.settled().await {
@@ -36,7 +39,7 @@ impl Applier {
                     settled => settled?,
                 }
                 let labelled = watch.list(&filter).into_iter().map(|object| (object.target(kind), object));
-                children.extend(labelled.filter(|(target, object)| is_marked_for(&id, target, object)));
+                children.extend(labelled.filter(|(target, object)| owner.made(target, &object.json)));
             }
         }
         Ok(children)
@@ -44,19 +47,6 @@ impl Applier {
 }
 
 impl Run<'_> {
-    /// Kubernetes allows an owner only in the child's own namespace, or in none.
-    fn refer_to_subject(&self, target: &Target, child: &mut Value) {
-        let Some((subject, owner)) = self.job.subject.zip(self.job.owner.key.target()) else { return };
-        if owner.namespace.is_some() && owner.namespace != target.namespace {
-            return;
-        }
-        let mut references = child["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
-        references.retain(|reference| reference["uid"] != *subject.uid);
-        let controller = references.iter().all(|reference| reference["controller"] != true);
-        references.push(json!({"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": subject.uid, "controller": controller}));
-        child["metadata"]["ownerReferences"] = references.into();
-    }
-
     pub(super) async fn own(
         &mut self,
         target: &Target,
@@ -64,61 +54,77 @@ impl Run<'_> {
         options: &OwnOptions,
         identity: u64,
     ) -> Result<(), Halt> {
-        let mut wanted = object.clone();
-        if options.owner_reference {
-            self.refer_to_subject(target, &mut wanted);
-        }
-        self.job.owner.mark(&mut wanted);
         let mut found = self.find(target).await?;
-        let step = |verb, path: &str, field: &str, value: &str| {
-            let mut body = wanted.clone();
-            body["metadata"][field] = value.into();
-            Step { verb, request: Request::apply(path, &body), identity, destroys: false }
+        let parent = self.job.subject.filter(|_| options.owner_reference);
+        // Most calls ask again for a child that nobody has touched, which then needs no comparing.
+        let state = |found: &Found<'_>| {
+            let child = found.object.as_ref().filter(|child| child.version != 0)?;
+            Some(hash(&(&child.uid, child.version, parent.map(|parent| &parent.uid))))
         };
-        if found.object.is_none() {
-            // The garbage collector is taking this owner's children away, and would take a new one too.
-            if options.owner_reference
-                && self
-                    .job
-                    .subject
-                    .is_some_and(|subject| subject.finalizers().iter().any(|name| name == "foregroundDeletion"))
-            {
-                return Ok(());
-            }
-            // No object has this version, so the apply can only create.
-            let create = step("create", &found.path, "resourceVersion", "1");
-            match self.send(&mut found, create).await {
-                Err(Halt::Failed(error @ ApiError { code: 409, .. })) => {
-                    self.refresh(&mut found).await?;
-                    found.object.as_ref().ok_or(error)?;
-                }
-                sent => return sent.map(|()| self.remember(&found, &wanted, identity)),
-            }
-        }
-        let Some(live) = found.object.clone() else { return Ok(()) };
-        let id = self.job.owner.id();
-        // Either mark will do here, so that the other can be repaired.
-        let is_labelled = Path::label(marks::OWNER).values(&live.json).first().is_some_and(|label| *label == id);
-        if !is_labelled && !is_marked_for(&id, target, &live) {
-            self.job.reader.follow(
-                &found.watch,
-                target,
-                Some(&davit_api::fields::Fields::identity()),
-                Some(live.version),
-            );
-            return Err(
-                ApiError::new(409, "it exists, and this key did not make it; delete it, or use another name").into()
-            );
-        }
-        let ownership = |object: &Value| object["metadata"]["annotations"][marks::OWNERSHIP].clone();
-        let current = live.value();
-        let is_as_left = || ownership(&current) == ownership(&wanted) && self.is_as_left(&found, &wanted, identity);
-        if live.is_terminating() || satisfies(&current, &wanted) || is_as_left() {
+        if state(&found).is_some_and(|state| self.memory.is_settled(identity, state)) {
             return Ok(());
         }
-        let update = step("apply", &found.path, "uid", &live.uid);
-        self.send(&mut found, update).await?;
-        self.remember(&found, &wanted, identity);
+        let mut wanted = object.clone();
+        if let Some(parent) = parent {
+            self.job.owner.add_reference(&parent.uid, target, &mut wanted);
+        }
+        self.job.owner.mark(&mut wanted);
+        let is_new = found.object.is_none() && self.create_child(&mut found, &mut wanted, parent, identity).await?;
+        if !is_new {
+            self.update_child(&mut found, &mut wanted, identity).await?;
+        }
+        if let Some(state) = state(&found).filter(|_| self.applier.mode == Mode::Enforce) {
+            self.memory.settle(identity, state);
+        }
+        Ok(())
+    }
+
+    /// Gives false if the child turns out to exist, and is now in `found`.
+    async fn create_child(
+        &mut self,
+        found: &mut Found<'_>,
+        wanted: &mut Value,
+        parent: Option<&Object>,
+        identity: u64,
+    ) -> Result<bool, Halt> {
+        // The garbage collector is taking this owner's children away, and would take a new one too.
+        if parent.is_some_and(|parent| parent.finalizers().iter().any(|name| name == "foregroundDeletion")) {
+            return Ok(true);
+        }
+        // No object has this version, so the apply can only create.
+        let request = apply_if(&found.path, wanted, "resourceVersion", "1");
+        match self.send(found, Step { verb: "create", request, identity, destroys: false }).await {
+            Err(Halt::Failed(error @ ApiError { code: 409, .. })) => {
+                self.refresh(found).await?;
+                found.object.as_ref().ok_or(error)?;
+                Ok(false)
+            }
+            sent => {
+                sent?;
+                self.remember(found, wanted, identity);
+                Ok(true)
+            }
+        }
+    }
+
+    async fn update_child(&mut self, found: &mut Found<'_>, wanted: &mut Value, identity: u64) -> Result<(), Halt> {
+        let Some(live) = found.object.clone() else { return Ok(()) };
+        if !self.job.owner.may_update(found.target, &live.json) {
+            self.job.reader.follow(&found.watch, found.target, Some(&Fields::identity()), Some(live.version));
+            let advice = "it exists, and this key did not make it; delete it, or use another name";
+            return Err(ApiError::new(409, advice).into());
+        }
+        // The mark holds a hash of what was asked for.
+        let mark = wanted["metadata"]["annotations"][marks::OWNERSHIP].as_str();
+        let is_same_wish = Path::annotation(marks::OWNERSHIP).values(&live.json).first().map(AsRef::as_ref) == mark;
+        if live.is_terminating()
+            || (is_same_wish && (self.is_as_left(found, wanted, identity) || satisfies(&live.value(), wanted)))
+        {
+            return Ok(());
+        }
+        let request = apply_if(&found.path, wanted, "uid", &live.uid);
+        self.send(found, Step { verb: "apply", request, identity, destroys: false }).await?;
+        self.remember(found, wanted, identity);
         Ok(())
     }
 
@@ -130,17 +136,7 @@ impl Run<'_> {
                 return;
             }
         };
-        let name = |target: &Target| {
-            (target.kind().group().to_owned(), target.kind.clone(), target.namespace.clone(), target.name.clone())
-        };
-        let (mut owned, mut kept) = (HashSet::new(), Vec::new());
-        for effect in &self.job.plan.effects {
-            match effect {
-                Effect::Own { target, .. } => drop(owned.insert(name(target))),
-                Effect::Keep(children) => kept.push(children),
-                _ => {}
-            }
-        }
+        let is_retained = self.job.plan.retainer();
         for (target, object) in children {
             let options = DeleteOptions { uid: Some(object.uid.to_string()), ..DeleteOptions::default() };
             let may_delete = || {
@@ -149,7 +145,7 @@ impl Run<'_> {
                     .check_effect(&Effect::Delete { target: target.clone(), options: options.clone() })
                     .is_ok()
             };
-            if owned.contains(&name(&target)) || kept.iter().any(|children| children.covers(&target)) || !may_delete() {
+            if is_retained(&target) || !may_delete() {
                 continue;
             }
             let result = self.delete(&target, &options, hash(&target)).await;

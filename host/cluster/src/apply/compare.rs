@@ -2,8 +2,10 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use davit_api::quantity;
+use davit_api::{json, quantity};
 use serde_json::Value;
+
+use crate::Object;
 
 /// Maps whose values the server rewrites in canonical form, such as `0.5` as `500m`.
 const QUANTITY_MAPS: [&str; 4] = ["requests", "limits", "hard", "capacity"];
@@ -36,26 +38,33 @@ fn satisfies_in(live: &Value, wanted: &Value, are_quantities: bool) -> bool {
 
 /// A hash of the live object at the places that `wanted` names. While it is what it was right after a write, that write
 /// need not be repeated, whatever the server made of it.
-pub fn fingerprint(live: &Value, wanted: &Value) -> u64 {
-    fn feed(live: &Value, wanted: &Value, hasher: &mut DefaultHasher) {
-        match (live, wanted) {
-            (Value::Object(_), Value::Object(members)) => members.iter().for_each(|(name, wanted)| {
-                // The server moves a Secret's stringData into its data.
-                feed(
-                    &live[if name == "stringData" && live["kind"] == "Secret" { "data" } else { name }],
-                    wanted,
-                    hasher,
-                );
-            }),
-            (Value::Array(have), Value::Array(want)) if have.len() == want.len() => {
-                have.iter().zip(want).for_each(|(have, want)| feed(have, want, hasher));
+pub fn fingerprint(live: &Object, wanted: &Value) -> u64 {
+    fn feed(live: &[u8], wanted: &Value, hasher: &mut DefaultHasher) {
+        match (live.first(), wanted) {
+            (Some(b'{'), Value::Object(members)) => {
+                for (name, value) in json::members(live) {
+                    if let Some(wanted) = members.get(json::text(name).as_ref()) {
+                        name.hash(hasher);
+                        feed(value, wanted, hasher);
+                    }
+                }
+                hasher.write_u8(b'}');
+            }
+            (Some(b'['), Value::Array(want)) => {
+                let wanted = want.iter().chain(std::iter::repeat(&Value::Null));
+                json::elements(live).zip(wanted).for_each(|(have, want)| feed(have, want, hasher));
+                hasher.write_u8(b']');
             }
             _ => live.hash(hasher),
         }
     }
     let mut hasher = DefaultHasher::new();
-    live["metadata"]["uid"].hash(&mut hasher);
-    feed(live, wanted, &mut hasher);
+    live.uid.hash(&mut hasher);
+    feed(&live.json, wanted, &mut hasher);
+    // The server moves a Secret's stringData into its data.
+    if let Some(plain) = wanted.get("stringData") {
+        feed(json::member(&live.json, "data").unwrap_or_default(), plain, &mut hasher);
+    }
     hasher.finish()
 }
 
@@ -82,7 +91,20 @@ mod tests {
             (json!({"args": ["a", "b"]}), json!({"args": ["a"]})),
         ] {
             assert!(!satisfies(&live, &wanted), "{live}");
-            assert_ne!(fingerprint(&live, &wanted), fingerprint(&wanted, &wanted));
+            assert_ne!(fingerprint_of(&live, &wanted), fingerprint_of(&wanted, &wanted));
         }
+    }
+
+    fn fingerprint_of(live: &Value, wanted: &Value) -> u64 {
+        fingerprint(&Object::new(&davit_api::Kind::new("v1", "Secret"), &json::to_vec(live)), wanted)
+    }
+
+    #[test]
+    fn a_fingerprint_covers_what_is_wanted_and_nothing_else() {
+        let wanted = json!({"stringData": {"a": "x"}, "list": [{"n": 1}]});
+        let of =
+            |a: &str, b: &str| fingerprint_of(&json!({"data": {"a": a, "b": b}, "list": [{"n": 1, "m": b}]}), &wanted);
+        assert_eq!(of("1", "1"), of("1", "2"));
+        assert_ne!(of("1", "1"), of("2", "1"));
     }
 }

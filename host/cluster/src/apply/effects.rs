@@ -3,7 +3,7 @@
 use davit_api::fields::{Fields, Path};
 use davit_api::grants::Subresource;
 use davit_api::plan::{ApplyOptions, DeleteOptions, PatchFormat, PatchOptions, Propagation};
-use davit_api::{Effect, Policy, Target, json, patch};
+use davit_api::{Effect, Target, json, patch};
 use serde_json::{Value, json};
 
 use super::compare::fingerprint;
@@ -22,7 +22,7 @@ impl Found<'_> {
     }
 
     pub(super) fn fingerprint(&self, wanted: &Value) -> Option<u64> {
-        self.object.as_ref().map(|object| fingerprint(&object.value(), wanted))
+        self.object.as_ref().map(|object| fingerprint(object, wanted))
     }
 }
 
@@ -33,19 +33,6 @@ fn fields_of(body: &Value) -> Fields {
         _ => vec![Path::new([name.as_str()])],
     });
     paths.collect::<Vec<_>>().into()
-}
-
-fn patched(before: &Value, body: &Value, format: PatchFormat) -> Result<Value, ApiError> {
-    let mut after = before.clone();
-    match format {
-        PatchFormat::Merge => json_patch::merge(&mut after, body),
-        PatchFormat::Json => {
-            let operations: Vec<_> = serde_json::from_value(body.clone()).map_err(|error| ApiError::new(422, error))?;
-            patch::apply(&mut after, &operations).map_err(|error| ApiError::new(422, error))?;
-        }
-    }
-    Policy::check_patched(before, &after).map_err(|error| ApiError::new(403, error))?;
-    Ok(after)
 }
 
 fn patch_request(path: &str, body: &Value, options: &PatchOptions) -> Request {
@@ -177,7 +164,8 @@ impl Run<'_> {
         let (mut found, uid) = (self.find(target).await?, options.uid.as_deref());
         let preview = |found: &Found<'_>| {
             let before = found.object.as_ref().map(|object| object.value()).unwrap_or_default();
-            patched(&before, body, options.format).map(|after| (before, after))
+            let after = patch::preview(&before, body, options.format);
+            after.map(|after| (before, after)).map_err(|(code, message)| ApiError::new(code, message))
         };
         let mut previewed = preview(&found);
         if found.is_gone(uid) || previewed.is_err() {

@@ -26,7 +26,7 @@ impl Applier {
         if self.mode != Mode::Enforce || matches!(cluster.get(&target).await, Ok(Some(_))) || !(self.may_write)() {
             return Ok(false);
         }
-        let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let now = crate::now();
         let body = json!({
             "metadata": {"name": target.name, "labels": {marks::PLUGIN: plugin}},
             "involvedObject": regarding, "type": event.severity, "reason": event.reason, "message": format!("{:.1000}", event.message),

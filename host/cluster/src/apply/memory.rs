@@ -15,6 +15,8 @@ const STALE_DROPS: u32 = 3;
 pub struct Memory {
     /// For each effect of the last plan, a fingerprint of what came of it.
     results: HashMap<u64, u64>,
+    /// For each child, the state in which it last needed no write.
+    settled: HashMap<u64, u64>,
     /// By target and kind of write.
     rounds: HashMap<u64, Round>,
     stale_drops: u32,
@@ -40,6 +42,7 @@ impl Memory {
     /// Forgets effects that are no longer asked for, and fights that are over.
     pub(super) fn begin(&mut self, effects: &HashSet<u64>, now: Instant) {
         self.results.retain(|effect, _| effects.contains(effect));
+        self.settled.retain(|effect, _| effects.contains(effect));
         self.rounds.retain(|_, round| now < round.at + round.pause() + PEACE);
     }
 
@@ -49,6 +52,14 @@ impl Memory {
 
     pub(super) fn remember(&mut self, effect: u64, result: u64) {
         self.results.insert(effect, result);
+    }
+
+    pub(super) fn is_settled(&self, effect: u64, state: u64) -> bool {
+        self.settled.get(&effect) == Some(&state)
+    }
+
+    pub(super) fn settle(&mut self, effect: u64, state: u64) {
+        self.settled.insert(effect, state);
     }
 
     /// How long this write must wait, because someone keeps undoing it.

@@ -95,7 +95,8 @@ impl Run<'_> {
             match (&after, &found.object) {
                 (Some(after), _) => {
                     self.own_changes.insert((after.uid.clone(), Some(after.version)));
-                    found.watch.written(Object::cacheable(&kind, &after.json));
+                    let hidden = kind.is_secret().then(|| Arc::new(Object::cacheable(&kind, &after.json)));
+                    found.watch.written(hidden.as_ref().unwrap_or(after));
                 }
                 (None, Some(before)) => found.watch.deleted(before),
                 (None, None) => {}

@@ -193,7 +193,7 @@ impl Store {
     }
 
     /// Takes in the reply to one of the host's own writes, unless the watch has gone past it.
-    pub(crate) fn written(&self, object: Object) {
+    pub(crate) fn written(&self, object: &Arc<Object>) {
         let mut contents = self.contents.lock();
         let known = contents.objects.get(&object.id).map_or(0, |entry| entry.object.version);
         if object.version > contents.watched.max(known) {
@@ -240,7 +240,7 @@ impl Store {
         match contents.objects.get_mut(&object.id) {
             Some(entry) if entry.ahead && entry.object.version > object.version => {}
             Some(entry) if entry.object.json == object.json => (entry.list, entry.ahead) = (list, false),
-            _ => contents.put(&self.kind, object, false),
+            _ => contents.put(&self.kind, &Arc::new(object), false),
         }
     }
 
@@ -277,10 +277,9 @@ pub(crate) fn in_order(mut objects: Vec<Arc<Object>>, limit: usize) -> Vec<Arc<O
 }
 
 impl Contents {
-    fn put(&mut self, kind: &Kind, object: Object, ahead: bool) {
-        let object = Arc::new(object);
+    fn put(&mut self, kind: &Kind, object: &Arc<Object>, ahead: bool) {
         let old = self.objects.insert(object.id.clone(), Entry { object: object.clone(), list: self.list, ahead });
-        self.changed(kind, &object.id, old.as_ref().map(|entry| &*entry.object), Some(&object));
+        self.changed(kind, &object.id, old.as_ref().map(|entry| &*entry.object), Some(object));
     }
 
     fn remove(&mut self, kind: &Kind, id: &Id) {

@@ -26,7 +26,7 @@ fn version(store: &Store, name: &str) -> Option<u64> {
 #[test]
 fn a_lagging_watch_does_not_undo_the_hosts_own_writes() {
     let store = Store::new(kind());
-    store.written(pod("a", "1", 5));
+    store.written(&pod("a", "1", 5).into());
     store.observed(pod("a", "1", 4), true);
     assert_eq!(version(&store, "a"), Some(5));
 
@@ -34,7 +34,7 @@ fn a_lagging_watch_does_not_undo_the_hosts_own_writes() {
     store.observed(pod("a", "1", 5), true);
     assert_eq!(version(&store, "a"), None);
 
-    store.written(pod("a", "2", 7));
+    store.written(&pod("a", "2", 7).into());
     store.observed_delete(&pod("a", "1", 6));
     assert_eq!(version(&store, "a"), Some(7));
 }
@@ -44,7 +44,7 @@ fn a_late_reply_does_not_bring_back_a_deleted_object() {
     let store = Store::new(kind());
     store.observed(pod("a", "1", 5), true);
     store.observed_delete(&pod("a", "1", 6));
-    store.written(pod("a", "1", 5));
+    store.written(&pod("a", "1", 5).into());
     assert_eq!(version(&store, "a"), None);
 }
 
@@ -55,7 +55,7 @@ fn a_relist_keeps_everything_until_it_ends_and_then_drops_what_is_gone() {
     store.observed(pod("restored", "2", 9), true);
     store.begin_list();
     store.observed(pod("restored", "2", 3), false);
-    store.written(pod("new", "3", 4));
+    store.written(&pod("new", "3", 4).into());
     assert_eq!(version(&store, "gone"), Some(8));
     store.end_list();
     assert_eq!(["gone", "restored", "new"].map(|name| version(&store, name)), [None, Some(3), Some(4)]);

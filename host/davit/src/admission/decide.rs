@@ -69,9 +69,7 @@ async fn ask(
 
 /// A namespace can be newer than the cache, or be the very object that is being made.
 async fn policy_for(serving: &Serving, review: &Review) -> Result<Arc<Policy>, String> {
-    let is_namespace = review.group.is_empty() && review.resource == "namespaces";
-    let namespace = if is_namespace { Some(&review.name) } else { review.namespace.as_ref() };
-    let (Some(selected), Some(namespace), Some(view)) = (&serving.policy.selected, namespace, &serving.view) else {
+    let (Some(selected), Some(namespace), Some(view)) = (&serving.policy.selected, review.home(), &serving.view) else {
         return Ok(serving.policy.clone());
     };
     if selected.contains(namespace) || !davit_api::object::is_dns_label(namespace) {
@@ -84,12 +82,12 @@ async fn policy_for(serving: &Serving, review: &Review) -> Result<Arc<Policy>, S
         .map_err(|error| error.to_string())?;
     let object = match live {
         Some(live) => Some(live.json),
-        None => review.object.clone().filter(|_| is_namespace),
+        None => review.object.clone().filter(|_| review.is_for_namespace()),
     };
     if !object.is_some_and(|object| serving.namespace_selector.matches_object(&object)) {
         return Ok(serving.policy.clone());
     }
-    let selected = selected.iter().chain([namespace]).cloned().collect();
+    let selected = selected.iter().cloned().chain([namespace.to_owned()]).collect();
     Ok(Arc::new(Policy { selected: Some(Arc::new(selected)), ..Policy::clone(&serving.policy) }))
 }
 

@@ -1,29 +1,27 @@
 //! The admission port, where a hook is served at `/admit/PLUGIN/HOOK`.
 
+mod bodies;
 mod decide;
 pub mod registrar;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use davit_api::{Review, Verdict, admission, json, quantity};
+use davit_api::{Review, Verdict, admission, json};
 use http::{Method, Request, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use serde::Serialize;
 
+pub use self::bodies::Bodies;
 use crate::plugin::Plugins;
 use crate::server::{self, Handler, Response};
-
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Admission {
     pub plugins: Arc<Plugins>,
-    pub max_review_size: u64,
+    pub bodies: Arc<Bodies>,
 }
 
 impl Handler for Admission {
@@ -43,7 +41,8 @@ impl Admission {
         if head.method != Method::POST {
             return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".to_owned()));
         }
-        let review = Arc::new(self.read(body).await?);
+        let (body, _room) = self.bodies.read(body).await?;
+        let review = Arc::new(Review::parse(body).map_err(|error| (StatusCode::BAD_REQUEST, error))?);
         let serving = self.plugins.get(plugin).map(|slot| slot.serving());
         let trace_parent = head.headers.get("traceparent").and_then(|value| value.to_str().ok());
         let verdict = match &serving {
@@ -62,22 +61,6 @@ impl Admission {
             (StatusCode::NOT_FOUND, format!("no plugin {plugin:.80} with an admission hook {hook:.80} is running"))
         })?;
         Ok(server::reply(StatusCode::OK, "application/json", encode(&review, &verdict)))
-    }
-
-    async fn read(&self, body: Incoming) -> Result<Review, Refusal> {
-        let limited = Limited::new(body, usize::try_from(self.max_review_size).unwrap_or(usize::MAX));
-        match tokio::time::timeout(BODY_TIMEOUT, limited.collect()).await {
-            Ok(Ok(body)) => Review::parse(body.to_bytes()).map_err(|error| (StatusCode::BAD_REQUEST, error)),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                let limit = quantity::show_bytes(self.max_review_size);
-                Err((
-                    StatusCode::PAYLOAD_TOO_LARGE,
-                    format!("the review is larger than {limit}; see --max-review-size"),
-                ))
-            }
-            Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the review: {error}"))),
-            Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned())),
-        }
     }
 }
 

@@ -22,6 +22,14 @@ fn daemon_set_path(namespace: &str, name: &str) -> String {
     format!("/apis/apps/v1/namespaces/{namespace}/daemonsets/{name}")
 }
 
+/// One that is missing would make every restart look like an uninstall.
+pub async fn check_exists(cluster: &Cluster, namespace: &str, daemon_set: &str) -> anyhow::Result<()> {
+    let found = cluster.send(Request::get(&daemon_set_path(namespace, daemon_set))).await;
+    let is_missing = found.is_err_and(|error| error.is_object_missing());
+    anyhow::ensure!(!is_missing, "there is no DaemonSet {namespace}/{daemon_set}; check --daemon-set and --namespace");
+    Ok(())
+}
+
 /// In doubt it is not, since restoring limits during a restart would let pods loose.
 pub async fn is_being_removed(cluster: &Cluster, namespace: &str, daemon_set: &str) -> bool {
     let found = cluster.send(Request::get(&daemon_set_path(namespace, daemon_set)));

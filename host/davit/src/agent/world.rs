@@ -69,7 +69,7 @@ impl NodeWorld {
     }
 
     fn noting<T>(&self, result: Result<T, ReadError>) -> Result<T, ReadError> {
-        self.missed_something.fetch_or(matches!(result, Err(ReadError::Unavailable(_))), Relaxed);
+        self.missed_something.fetch_or(matches!(result, Err(ReadError::Unavailable(_) | ReadError::Other(_))), Relaxed);
         result
     }
 }

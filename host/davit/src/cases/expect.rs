@@ -180,6 +180,11 @@ fn judge_store(expect: &Expect, store: &Store, findings: &mut Findings) {
             }
         }
     }
+    for kind in expect.absent.iter().filter_map(|pick| pick.kind.as_ref()) {
+        if let Err(unknown) = store.check_known(kind) {
+            findings.add(format!("absent: {unknown}"));
+        }
+    }
     for target in expect.absent.iter().flat_map(|pick| store.pick(pick)) {
         findings.add(format!("the store holds {target}, which should be absent"));
     }

@@ -153,23 +153,34 @@ pub struct Expect {
     pub called: Option<bool>,
     pub allowed: Option<bool>,
     pub code: Option<u16>,
+    #[serde(deserialize_with = "written")]
     pub message: Option<Value>,
+    #[serde(deserialize_with = "written")]
     pub warnings: Option<Value>,
+    #[serde(deserialize_with = "written")]
     pub object: Option<Value>,
+    #[serde(deserialize_with = "written")]
     pub patch: Option<Value>,
+    #[serde(deserialize_with = "written")]
     pub plan: Option<Value>,
     pub requeue_after: Option<Requeue>,
     pub objects: Vec<Value>,
     pub absent: Vec<Pick>,
     pub writes: Option<usize>,
+    #[serde(deserialize_with = "written")]
     pub failures: Option<Value>,
+    #[serde(deserialize_with = "written")]
     pub events: Option<Value>,
     #[serde(deserialize_with = "written")]
     pub node_status: Option<Value>,
+    #[serde(deserialize_with = "written")]
     pub limits: Option<Value>,
+    #[serde(deserialize_with = "written")]
     pub configured: Option<Value>,
+    #[serde(deserialize_with = "written")]
     pub requests: Option<Value>,
     pub logs: Vec<String>,
+    #[serde(deserialize_with = "written")]
     pub metrics: Option<Value>,
     #[serde(deserialize_with = "written")]
     pub state: Option<Value>,

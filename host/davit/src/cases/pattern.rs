@@ -60,6 +60,9 @@ pub fn check(pattern: &Value) -> Result<(), String> {
         Value::Array(items) => items.iter().try_for_each(check),
         Value::Object(fields) => fields.iter().try_for_each(|(name, field)| match name.as_str() {
             "$exactly" => Ok(()),
+            "$contains" if !field.is_string() && !field.is_array() => {
+                Err("`$contains` takes a string, or a list of the items to look for".to_owned())
+            }
             _ if OPERATORS.contains(&name.as_str()) || !(name.starts_with('$') || has_operator(fields)) => check(field),
             _ => Err(format!(
                 "{name:?} is not an operator; use {}, with no other fields beside it",
@@ -81,6 +84,9 @@ fn satisfies(operator: &str, operand: &Value, actual: &Value) -> bool {
             patterns.iter().all(|pattern| items.iter().any(|item| matches(pattern, item)))
         }
         ("$exactly", ..) => equal(operand, actual),
+        // Text against a list, or the reverse, is a mistake, and would always pass.
+        ("$not", _, Value::Array(_)) if operand["$contains"].is_string() => false,
+        ("$not", _, Value::String(_)) if operand["$contains"].is_array() => false,
         ("$not", ..) => !matches(operand, actual),
         _ => false,
     }
@@ -140,5 +146,12 @@ mod tests {
     fn a_misspelt_operator_is_refused() {
         assert!(check(&json!({"$not": {"$contain": "x"}})).unwrap_err().contains("$contain"));
         assert!(check(&json!({"$exactly": {"$ref": "x"}})).is_ok());
+    }
+
+    #[test]
+    fn a_misshapen_contains_does_not_pass_under_not() {
+        assert!(check(&json!({"$not": {"$contains": {"delete": {}}}})).unwrap_err().contains("a list"));
+        assert!(!matches(&json!({"$not": {"$contains": "old"}}), &json!(["old"])));
+        assert!(!matches(&json!({"$not": {"$contains": ["old"]}}), &json!("old")));
     }
 }

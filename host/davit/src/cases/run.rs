@@ -53,6 +53,7 @@ fn start(mut loaded: Loaded, shared: &Given, own: &Given) -> anyhow::Result<Sess
         replace(&mut spec.limits, given.limits);
         replace(&mut plugin.metadata.name, given.plugin_name);
         replace(&mut first.failures, given.failures);
+        ensure!(given.state.is_none() || given.state_base64.is_none(), "give `state` or `stateBase64`, not both");
         let state = given.state.map(String::into_bytes).or(given.state_base64.map(|state| state.0));
         first.state = state.map(Bytes::from).or(first.state).filter(|state| !state.is_empty());
         let given_seed = given.seed.map(|seed| seed.0.try_into().ok().context("`seed` must be 32 bytes"));
@@ -136,6 +137,7 @@ async fn act(session: &mut Session, action: Action<'_>) -> anyhow::Result<Seen> 
 }
 
 async fn rounds(session: &mut Session, reconcile: &Reconcile) -> anyhow::Result<Vec<Round>> {
+    ensure!(reconcile.rounds.is_none() || reconcile.max_rounds.is_none(), "give `rounds` or `maxRounds`, not both");
     let limit = reconcile.rounds.or(reconcile.max_rounds).map_or(DEFAULT_MAX_ROUNDS, NonZeroU16::get);
     let mut rounds = Vec::new();
     loop {

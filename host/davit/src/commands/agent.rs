@@ -59,6 +59,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     traces::init(&args.traces)?;
     let layout = Layout::detect(&args.cgroup_mount).context("--cgroup-mount")?;
     let cluster = Cluster::connect(args.host.kubeconfig.as_deref()).await?;
+    if let Some(name) = args.daemon_set.as_ref().filter(|_| !args.restore) {
+        uninstall::check_exists(&cluster, &args.host.namespace, name).await?;
+    }
     let host = Host::new(&args.host, Some(cluster.clone()), Role::Agent { node: args.node_name.clone() })?;
     let cache = host.cache.clone().context("the agent needs a cluster")?;
     let mut agent = tokio::select! {

@@ -1,7 +1,5 @@
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::fs::{self};
+use std::path::{Component, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -51,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let out = args.out.unwrap_or_else(|| {
         dir.join(format!("{}.wasm", manifest.name)).components().filter(|part| *part != Component::CurDir).collect()
     });
-    replace(&out, &module).with_context(|| format!("cannot write {}", out.display()))?;
+    crate::files::replace(&out, &module).with_context(|| format!("cannot write {}", out.display()))?;
     match args.output {
         Format::Text => println!("{}", out.display()),
         Format::Json => {
@@ -64,16 +62,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// A host that watches the file never sees half a module, and a failure leaves the old one.
-fn replace(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    let path = std::path::absolute(path)?;
-    anyhow::ensure!(path.is_file() || !path.exists(), "it is not a regular file; give --out a file's name");
-    let folder = path.parent().unwrap_or(&path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(&path)?;
-    Ok(())
 }

@@ -11,6 +11,7 @@ use davit_cluster::Cluster;
 
 use crate::cli::Format;
 use crate::host::{Host, HostArgs, Role};
+use crate::output;
 use crate::plugin::registry::plugin_kind;
 use crate::preview::{self, Findings, audit};
 use crate::telemetry::text;
@@ -40,7 +41,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    Ok(local::exit_code(Box::pin(changes_nothing(args)).await))
+    Ok(output::exit_code(Box::pin(changes_nothing(args)).await))
 }
 
 async fn changes_nothing(args: Args) -> anyhow::Result<bool> {
@@ -68,7 +69,7 @@ async fn changes_nothing(args: Args) -> anyhow::Result<bool> {
     findings.notes.extend(unknown);
     match args.output {
         Format::Text => print(&findings),
-        Format::Json => local::print_json(&findings)?,
+        Format::Json => output::print_json(&findings)?,
     }
     ensure!(findings.errors.is_empty(), "the diff is incomplete:\n{}", findings.errors.join("\n"));
     Ok(!findings.are_differences())
@@ -90,9 +91,9 @@ async fn bare_module(host: &Host, argument: &str) -> anyhow::Result<Plugin> {
 fn section(title: &str, lines: impl IntoIterator<Item = String>) {
     for (index, line) in lines.into_iter().enumerate() {
         if index == 0 {
-            local::print_styled(&format!("\n{}", style(text::line(title)).bold()));
+            output::print_styled(&format!("\n{}", style(text::line(title)).bold()));
         }
-        local::print_styled(&changes::coloured(&line));
+        output::print_styled(&changes::coloured(&line));
     }
 }
 
@@ -112,7 +113,7 @@ fn print(findings: &Findings) {
     let [create, change, delete] =
         ["create", "change", "delete"].map(|action| findings.changes.iter().filter(|one| one.action == action).count());
     let Findings { plugin, version, refused, .. } = findings;
-    local::print(&format!(
+    output::print(&format!(
         "\n{plugin} {version}: {create} to create, {change} to change, {delete} to delete, {} refused",
         refused.len()
     ));

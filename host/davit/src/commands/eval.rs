@@ -16,6 +16,7 @@ use crate::files;
 use crate::local::{self, ModuleArgs};
 use crate::offline::request::Request;
 use crate::offline::{Called, Round, Session, scene_for};
+use crate::output;
 use crate::transcript::Transcript;
 
 /// Run one admission request, or one reconcile of each key, against files
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", requires = "admit")]
     user: Option<String>,
     /// Reconcile only this key
-    #[arg(long, value_name = "[NAMESPACE/]NAME", conflicts_with = "admit")]
+    #[arg(long, env = "DAVIT_EVAL_KEY", value_name = "[NAMESPACE/]NAME", conflicts_with = "admit")]
     key: Option<String>,
     /// The hook to call, where several fit
     #[arg(long, value_name = "NAME")]
@@ -68,7 +69,7 @@ fn operation(text: &str) -> Result<Operation, String> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    Ok(local::exit_code(is_clean(args).await))
+    Ok(output::exit_code(is_clean(args).await))
 }
 
 async fn is_clean(args: Args) -> anyhow::Result<bool> {
@@ -91,13 +92,13 @@ async fn is_clean(args: Args) -> anyhow::Result<bool> {
     };
     match args.output {
         Format::Text if round.calls.is_empty() && args.admit.is_some() => {
-            local::print("allowed: no hook matches this request");
+            output::print("allowed: no hook matches this request");
         }
-        Format::Text if round.calls.is_empty() => local::print("nothing to reconcile: the --objects give no key"),
-        Format::Text => local::print(&as_text(&round)),
+        Format::Text if round.calls.is_empty() => output::print("nothing to reconcile: the --objects give no key"),
+        Format::Text => output::print(&as_text(&round)),
         Format::Json => {
             let calls: Vec<Value> = round.calls.iter().map(as_json).collect();
-            local::print_json(&json!({"calls": calls, "writes": round.writes, "failures": round.failures}))?;
+            output::print_json(&json!({"calls": calls, "writes": round.writes, "failures": round.failures}))?;
         }
     }
     let objects =

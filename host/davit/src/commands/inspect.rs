@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use davit_api::plugin::{self, PullSecret, Spec};
 use davit_api::{Manifest, Plugin, yaml};
-use davit_artifact::{Fetched, Reference, Request};
+use davit_artifact::{Fetched, Reference};
 use serde_json::{Value, json};
 
 use crate::cli::Format;
@@ -49,14 +49,7 @@ struct Given {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let given = read_document(&args.module)?;
-    let request = match &given {
-        Some(Given { plugin: Plugin { spec, .. }, .. }) => Request {
-            sha256: spec.sha256.clone(),
-            ca_bundle: spec.ca_bundle.clone().map(String::into_bytes),
-            ..Request::new(spec.module.parse()?)
-        },
-        None => Request::new(fetch::reference(&args.module)?),
-    };
+    let request = fetch::request(&args.module, given.as_ref().map(|given| &given.plugin.spec))?;
     let module = fetch::fetch_showing_progress(&args.fetch.fetcher()?, request).await?;
     let manifest = davit_sandbox::module::manifest(&module.bytes).with_context(|| module.resolved.to_string())?;
     let plugin = explicit_plugin(&args, given.as_ref(), &module, &manifest)?;

@@ -1,9 +1,6 @@
 //! `davit pull`
 
-use std::fs::Permissions;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -51,7 +48,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let manifest = davit_sandbox::module::manifest(&module.bytes).with_context(|| args.reference.clone())?;
     let file = args.out.unwrap_or_else(|| format!("{}.wasm", manifest.name).into());
-    replace(&file, &module.bytes).with_context(|| format!("cannot write {}", file.display()))?;
+    crate::files::replace(&file, &module.bytes).with_context(|| format!("cannot write {}", file.display()))?;
 
     let (reference, signed_by) = (module.resolved.to_string(), module.signed_by.map(|key| key.to_string()));
     match args.output {
@@ -70,18 +67,4 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// A failed write leaves the old file whole.
-fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    // A rename would put a file in the place of a device or a pipe.
-    if path.exists() && !path.is_file() {
-        return std::fs::write(path, bytes);
-    }
-    let folder = path.parent().unwrap_or(&path);
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(&path)?;
-    Ok(())
 }

@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::Format;
-use crate::local;
 use crate::observe::activity::Summary;
+use crate::output;
 use crate::recording::Recording;
 use crate::remote::ReplicaArgs;
 
@@ -66,9 +66,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     match args.output {
-        Format::Json => local::print_json(&rows)?,
+        Format::Json => output::print_json(&rows)?,
         Format::Text if rows.is_empty() => {
-            local::print("No call is recorded. A Plugin opts in with `record: {}` in its spec.");
+            output::print("No call is recorded. A Plugin opts in with `record: {}` in its spec.");
         }
         Format::Text => print(rows),
     }
@@ -82,7 +82,7 @@ fn print(rows: Vec<Row>) {
         [format!("{:.0}", row.time), row.hook, row.subject, row.outcome, whole.to_owned(), file]
     };
     let headings = ["TIME", "HOOK", "SUBJECT", "OUTCOME", "WHOLE", "FILE"].map(str::to_owned);
-    local::print_table(std::iter::once(headings).chain(rows.into_iter().map(cells)));
+    output::print_table(std::iter::once(headings).chain(rows.into_iter().map(cells)));
 }
 
 /// The name derives from the content, so saving again replaces nothing else.

@@ -71,7 +71,10 @@ fn row(argument: &Arg) -> String {
     let choices = if takes_value && !choices.is_empty() { format!(" ({})", choices.join(", ")) } else { String::new() };
     let defaults: Vec<_> = argument.get_default_values().iter().map(|one| format!("`{}`", one.display())).collect();
     let name = cell(words.into_iter().flatten().collect::<Vec<_>>().join(" "));
-    format!("| `{name}` | {help}{choices} | {} |", defaults.join(", "))
+    let usual = argument.get_long().map(crate::cli::usual_variable).unwrap_or_default();
+    let variable = argument.get_env().filter(|variable| **variable != *usual);
+    let variable = variable.map(|variable| format!(". Its variable is `{}`", variable.display())).unwrap_or_default();
+    format!("| `{name}` | {help}{choices}{variable} | {} |", defaults.join(", "))
 }
 
 fn table(head: &str, rows: impl Iterator<Item = String>) -> String {

@@ -11,7 +11,8 @@ use serde_json::json;
 
 use crate::cases::Suite;
 use crate::cli::Format;
-use crate::local::{self, Loaded, ModuleArgs};
+use crate::local::{Loaded, ModuleArgs};
+use crate::output;
 use crate::recording::{self, Recording, Replayed};
 use crate::transcript::Transcript;
 use crate::{changes, files};
@@ -36,7 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    Ok(local::exit_code(is_identical(args).await))
+    Ok(output::exit_code(is_identical(args).await))
 }
 
 async fn is_identical(args: Args) -> anyhow::Result<bool> {
@@ -58,7 +59,7 @@ async fn is_identical(args: Args) -> anyhow::Result<bool> {
     let identical = json::to_vec(&result) == json::to_vec(&recording.result);
     let same_module = loaded.module.sha256 == recording.sha256;
     if args.output == Format::Json {
-        local::print_json(&json!({
+        output::print_json(&json!({
             "identical": identical,
             "sameModule": same_module,
             "withheld": recording.withheld,
@@ -69,11 +70,11 @@ async fn is_identical(args: Args) -> anyhow::Result<bool> {
     } else {
         introduce(&recording, same_module);
         for question in &unanswered {
-            local::print(&format!("# The recording cannot answer {}", json::to_value(question)));
+            output::print(&format!("# The recording cannot answer {}", json::to_value(question)));
         }
-        local::print(&format!("\n{result}"));
+        output::print(&format!("\n{result}"));
         if identical {
-            local::print("\nIdentical to the recording.");
+            output::print("\nIdentical to the recording.");
         } else {
             let diff = changes::unified(&yaml::to_string(&recording.result), &yaml::to_string(&result));
             changes::print(&format!("\n--- recorded\n+++ replayed\n{diff}"));
@@ -87,14 +88,14 @@ async fn is_identical(args: Args) -> anyhow::Result<bool> {
 
 fn introduce(recording: &Recording, same_module: bool) {
     let Recording { plugin, version, hook, subject, time, outcome, sha256, withheld, .. } = recording;
-    local::print(&format!("# {plugin} {version}, hook {hook}: {subject}, at {time:.0}"));
+    output::print(&format!("# {plugin} {version}, hook {hook}: {subject}, at {time:.0}"));
     if !same_module {
-        local::print(&format!("# This is another module than the recorded one, sha256:{sha256}"));
+        output::print(&format!("# This is another module than the recorded one, sha256:{sha256}"));
     }
     if !withheld.is_empty() {
         let withheld = withheld.iter().map(String::as_str).collect::<Vec<_>>().join("; ");
-        local::print(&format!("# The recording lacks: {withheld}"));
-        local::print(&format!("# Its result is that of a call without them. The live call's outcome was: {outcome}"));
+        output::print(&format!("# The recording lacks: {withheld}"));
+        output::print(&format!("# Its result is that of a call without them. The live call's outcome was: {outcome}"));
     }
 }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
-use davit_api::quantity;
 use davit_cluster::Cluster;
 use davit_cluster::lease::Election;
 use davit_cluster::webhooks::Address;
@@ -17,8 +16,8 @@ use tokio_util::task::TaskTracker;
 use url::Url;
 
 use crate::admin::Admin;
-use crate::admission::Admission;
 use crate::admission::registrar::Registrar;
+use crate::admission::{Admission, Bodies};
 use crate::host::{Host, HostArgs, Role};
 use crate::plugin::Plugins;
 use crate::replica::leader::Leader;
@@ -49,7 +48,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "webhook_url", requires = "plugins")]
     no_cluster: bool,
     /// The largest AdmissionReview that is read
-    #[arg(long, value_name = "SIZE", default_value = "8Mi", value_parser = quantity::bytes)]
+    #[arg(long, value_name = "SIZE", default_value = "8Mi", value_parser = crate::values::size)]
     max_review_size: u64,
     #[command(flatten)]
     tls: tls::Args,
@@ -97,10 +96,12 @@ impl Args {
     /// Where the API server is to find this host, if anywhere.
     fn address(&self) -> anyhow::Result<Option<Address>> {
         let watches_plugins = self.host.plugins.is_empty();
-        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() || std::env::var_os("POD_NAME").is_some();
+        // Any other pod, such as a CI job's, must not take itself for a replica of the installation.
+        let has_kubeconfig = self.host.kubeconfig.is_some() || std::env::var_os("KUBECONFIG").is_some();
+        let is_installed = std::env::var_os("POD_NAME").is_some() && !has_kubeconfig;
         ensure!(
-            !watches_plugins || is_in_pod || self.webhook_url.is_some(),
-            "outside a cluster, give plugins with --plugin, or --webhook-url to run the cluster's own"
+            !watches_plugins || is_installed || self.webhook_url.is_some(),
+            "outside the chart's pod, give plugins with --plugin, or --webhook-url to run the cluster's own"
         );
         let url = self.webhook_url.as_ref().map(|url| Address::Url(url.as_str().trim_end_matches('/').to_owned()));
         Ok(url.or_else(|| watches_plugins.then(|| Address::Service { namespace: self.host.namespace.clone() })))
@@ -141,8 +142,10 @@ impl Running {
             None => (Lead::always(), Plugins::from_files(host.clone(), &args.host.plugins)?),
         };
         self.admin.tell_of(plugins.clone());
-        let (listening, admission) =
-            (listener.local_addr()?, Admission { plugins: plugins.clone(), max_review_size: args.max_review_size });
+        let (listening, admission) = (
+            listener.local_addr()?,
+            Admission { plugins: plugins.clone(), bodies: Arc::new(Bodies::new(args.max_review_size)) },
+        );
         self.servers.spawn(server::serve(listener, Some(tls.clone()), admission, self.stop_serving.clone()));
 
         let (rounds, poke) = (watch::Sender::new(0), Arc::new(Notify::new()));

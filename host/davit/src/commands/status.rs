@@ -11,9 +11,9 @@ use davit_cluster::{Cluster, Object, Request};
 use serde_json::Value;
 
 use crate::cli::Format;
-use crate::local;
 use crate::observe::Description;
 use crate::observe::activity::{Act, Summary};
+use crate::output;
 use crate::remote::{ReplicaArgs, Replicas};
 use crate::telemetry::text;
 
@@ -71,9 +71,9 @@ async fn show_plugins(replicas: &Replicas, format: Format) -> anyhow::Result<boo
     };
     let headings = ["NAME", "VERSION", "MODE", "STATE", "CALLS", "ERRORS", "LAST ERROR"].map(str::to_owned);
     match format {
-        Format::Json => local::print_json(&plugins.values().collect::<Vec<_>>())?,
-        Format::Text if plugins.is_empty() => local::print("There are no plugins."),
-        Format::Text => local::print_table(std::iter::once(headings).chain(plugins.values().map(cells))),
+        Format::Json => output::print_json(&plugins.values().collect::<Vec<_>>())?,
+        Format::Text if plugins.is_empty() => output::print("There are no plugins."),
+        Format::Text => output::print_table(std::iter::once(headings).chain(plugins.values().map(cells))),
     }
     Ok(complete)
 }
@@ -151,8 +151,8 @@ async fn show_object(replicas: &Replicas, named: &Named, format: Format) -> anyh
     let mut shown = std::collections::HashSet::new();
     acts.retain(|act| shown.insert((act.object.clone(), act.plugin.clone())));
     match format {
-        Format::Json => local::print_json(&acts)?,
-        Format::Text if acts.is_empty() => local::print("No plugin is known to have acted on it."),
+        Format::Json => output::print_json(&acts)?,
+        Format::Text if acts.is_empty() => output::print("No plugin is known to have acted on it."),
         Format::Text => {
             let show = |act: &Act| {
                 let Act { object, time, plugin, hook, subject, woken_by, did } = act;
@@ -161,7 +161,7 @@ async fn show_object(replicas: &Replicas, named: &Named, format: Format) -> anyh
                      Woken by:  {woken_by}\n  Did:       {did}\n"
                 )
             };
-            local::print(&acts.iter().map(show).collect::<Vec<_>>().join("\n"));
+            output::print(&acts.iter().map(show).collect::<Vec<_>>().join("\n"));
         }
     }
     Ok(answers.complete)

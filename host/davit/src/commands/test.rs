@@ -8,7 +8,8 @@ use console::style;
 
 use crate::cases::{self, Report, Suite, junit};
 use crate::cli::Format;
-use crate::local::{self, ModuleArgs};
+use crate::local::ModuleArgs;
+use crate::output;
 use crate::telemetry::text;
 
 /// Run a module's YAML test cases, with no cluster
@@ -35,7 +36,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    Ok(local::exit_code(all_pass(args).await))
+    Ok(output::exit_code(all_pass(args).await))
 }
 
 async fn all_pass(args: Args) -> anyhow::Result<bool> {
@@ -63,8 +64,8 @@ async fn all_pass(args: Args) -> anyhow::Result<bool> {
     let failed = reports.iter().filter(|report| report.failure.is_some()).count();
     let passed = reports.len() - failed;
     match args.output {
-        Format::Text => local::print(&format!("\n{passed} passed, {failed} failed")),
-        Format::Json => local::print_json(&serde_json::json!({"passed": passed, "failed": failed, "cases": reports}))?,
+        Format::Text => output::print(&format!("\n{passed} passed, {failed} failed")),
+        Format::Json => output::print_json(&serde_json::json!({"passed": passed, "failed": failed, "cases": reports}))?,
     }
     if let Some(path) = args.junit {
         std::fs::write(&path, junit::render(&reports)).with_context(|| format!("cannot write {}", path.display()))?;
@@ -74,11 +75,11 @@ async fn all_pass(args: Args) -> anyhow::Result<bool> {
 
 fn show(report: &Report, previous: Option<&Report>) {
     if previous.is_none_or(|previous| previous.file != report.file) {
-        local::print(&report.file);
+        output::print(&report.file);
     }
     let verdict = if report.failure.is_some() { style("FAIL").red().bold() } else { style("ok  ").green() };
-    local::print_styled(&format!("  {verdict} {}", text::line(&report.name)));
+    output::print_styled(&format!("  {verdict} {}", text::line(&report.name)));
     for line in report.failure.iter().flat_map(|failure| failure.lines()) {
-        local::print_styled(&format!("       {}", crate::changes::coloured(line)));
+        output::print_styled(&format!("       {}", crate::changes::coloured(line)));
     }
 }

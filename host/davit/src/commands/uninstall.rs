@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long)]
     keep_plugins: bool,
     /// Remove the plugins of a running installation too
-    #[arg(long)]
+    #[arg(long, env = "DAVIT_UNINSTALL_FORCE")]
     force: bool,
     /// Act as the chart's pre-delete hook, for the installation in this namespace
     #[arg(long, value_name = "NAMESPACE", hide = true)]

@@ -96,9 +96,14 @@ pub fn has_wildcard(grant: &ResourceGrant) -> bool {
     grant.api_groups.iter().chain(&grant.kinds).any(|name| name == "*")
 }
 
+/// Its kinds have their usual plurals, and other `plurals` would open more than the grant's kinds say.
+fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || (group.ends_with(".k8s.io") && !group.ends_with("metrics.k8s.io"))
+}
+
 fn resources<'a>(grant: &'a ResourceGrant, crds: &[Value]) -> Vec<(&'a str, String)> {
     let plurals_in = |group: &'a String| {
-        let plurals = if grant.plurals.is_empty() {
+        let plurals = if grant.plurals.is_empty() || is_built_in(group) {
             grant.kinds.iter().map(|kind| plural(group, kind, crds)).collect()
         } else {
             grant.plurals.clone()
@@ -149,7 +154,7 @@ mod tests {
         let grants = grants(json!({"resources": [
             {"apiGroups": ["*"], "kinds": ["Pod"], "verbs": ["get"]},
             {"apiGroups": ["apps"], "kinds": ["*"], "verbs": ["get"]},
-            {"apiGroups": [""], "kinds": ["Pod"], "verbs": ["create"], "plurals": ["*", "pods/exec"]},
+            {"apiGroups": ["zoo.example"], "kinds": ["Pod"], "verbs": ["create"], "plurals": ["*", "pods/exec"]},
         ]}));
         assert_eq!(host_role("p", &grants, &[])["rules"], json!([]));
     }
@@ -163,5 +168,13 @@ mod tests {
         assert_eq!(agent_role("p", &grants, &[]).unwrap()["rules"], expected);
         grants.node = None;
         assert_eq!(agent_role("p", &grants, &[]), None);
+    }
+
+    #[test]
+    fn plurals_cannot_stand_for_another_built_in_kind() {
+        let grants = grants(
+            json!({"resources": [{"apiGroups": [""], "kinds": ["ConfigMap"], "verbs": ["get"], "plurals": ["secrets"]}]}),
+        );
+        assert_eq!(host_role("p", &grants, &[])["rules"][0]["resources"], json!(["configmaps"]));
     }
 }

@@ -68,7 +68,8 @@ fn objects(rule: &ResourceGrant) -> String {
     let names = if rule.names.is_empty() { String::new() } else { format!(" named {}", list(&rule.names)) };
     let place =
         if rule.namespaces.is_empty() { "anywhere".to_owned() } else { format!("in {}", list(&rule.namespaces)) };
-    format!("{part}{kinds}{}{names} {place}", groups(&rule.api_groups))
+    let plurals = if rule.plurals.is_empty() { String::new() } else { format!(" (as {})", list(&rule.plurals)) };
+    format!("{part}{kinds}{plurals}{}{names} {place}", groups(&rule.api_groups))
 }
 
 fn groups(groups: &[String]) -> String {

@@ -3,9 +3,9 @@
 use davit_api::grants::Subresource;
 use davit_api::hooks::Reconciler;
 use davit_api::marks::{self, Owner};
-use davit_api::plan::{Failure, OwnOptions, PatchFormat, PatchOptions, Propagation};
+use davit_api::plan::{Failure, OwnOptions, PatchOptions, Propagation};
 use davit_api::{Effect, Plan, Policy, Target, patch};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Scene;
 use super::store::{self, Store};
@@ -39,10 +39,14 @@ impl<'a> Writer<'a> {
         if read_failed || !self.failures.is_empty() {
             return;
         }
-        let id = self.owner.id();
-        let children = self.reconciler.owns.iter().flat_map(|kind| scene.store.of_kind(kind));
+        let is_retained = plan.retainer();
+        let children = scene.store.owned_by(&self.owner.id());
+        let is_of_owned_kind = |child: &Target| {
+            self.reconciler.owns.iter().any(|kind| kind.group() == child.kind().group() && kind.kind == child.kind)
+        };
         let prunes: Vec<Effect> = children
-            .filter(|child| child.object["metadata"]["labels"][marks::OWNER] == id && !plan.retains(&child.target))
+            .filter(|child| is_of_owned_kind(&child.target))
+            .filter(|child| self.owner.made(&child.target, &child.json) && !is_retained(&child.target))
             .map(|child| Effect::Delete {
                 target: child.target.clone(),
                 options: davit_api::plan::DeleteOptions::default(),
@@ -110,21 +114,13 @@ impl<'a> Writer<'a> {
     }
 
     fn own(&self, store: &mut Store, target: &Target, object: &Value, options: &OwnOptions) -> Result<(), Refused> {
-        if store.get(target).is_some_and(|live| live.object["metadata"]["labels"][marks::OWNER] != self.owner.id()) {
+        if store.get(target).is_some_and(|live| !self.owner.may_update(target, &live.json)) {
             return Err((409, "it exists, and this key did not make it".to_owned()));
         }
         let mut child = object.clone();
-        let is_legal = |parent: &Target| parent.namespace.is_none() || parent.namespace == target.namespace;
-        let parent = self.owner.key.target().filter(|parent| options.owner_reference && is_legal(parent));
-        if let Some(parent) = parent.and_then(|parent| store.get(&parent)) {
-            let (Target { api_version, kind, name, .. }, uid) = (&parent.target, &parent.object["metadata"]["uid"]);
-            let mut references = child["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
-            references.retain(|reference| reference["uid"] != *uid);
-            let controller = references.iter().all(|reference| reference["controller"] != true);
-            references.push(
-                json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": controller}),
-            );
-            child["metadata"]["ownerReferences"] = references.into();
+        let parent = self.owner.key.target().filter(|_| options.owner_reference).and_then(|parent| store.get(&parent));
+        if let Some(uid) = parent.and_then(|parent| parent.object["metadata"]["uid"].as_str()) {
+            self.owner.add_reference(uid, target, &mut child);
         }
         self.owner.mark(&mut child);
         self.apply(store, target, child, None)
@@ -171,22 +167,12 @@ fn patch_object(store: &mut Store, target: &Target, body: &Value, options: &Patc
     let Some(before) = live(store, target, options.uid.as_deref(), options.resource_version.as_deref())? else {
         return Ok(());
     };
-    let mut after = before.clone();
-    match options.format {
-        PatchFormat::Merge => json_patch::merge(&mut after, body),
-        PatchFormat::Json => {
-            let operations: json_patch::Patch =
-                serde_json::from_value(body.clone()).map_err(|error| (400, error.to_string()))?;
-            patch::apply(&mut after, &operations).map_err(|error| (422, error))?;
-        }
-    }
-    Policy::check_patched(&before, &after).map_err(|error| (403, error.to_string()))?;
-    write_part(store, target, after, options.subresource)
+    write_part(store, target, patch::preview(&before, body, options.format)?, options.subresource)
 }
 
 /// Writes what a request to the object, or to its status, can change.
 fn write_part(store: &mut Store, target: &Target, mut new: Value, part: Option<Subresource>) -> Result<(), Refused> {
-    if !Target::of(&new).is_ok_and(|named| named.is_same_object(target)) {
+    if !Target::of(&new).is_ok_and(|named| named.identity() == target.identity()) {
         return Err((422, "an object's kind, name and namespace cannot change".to_owned()));
     }
     let old = store.get(target).map_or(Value::Null, |entry| entry.object.clone());

@@ -80,6 +80,12 @@ impl Kinds {
         }
     }
 
+    /// Refuses a kind's name that nothing here has, as no object could ever be of it.
+    pub fn check_known(&self, name: &str) -> Result<(), String> {
+        let known: Vec<&str> = self.0.keys().map(|kind| kind.kind.as_str()).collect();
+        if known.contains(&name) { Ok(()) } else { Err(davit_api::strict::unknown("kind", name, &known)) }
+    }
+
     pub fn serve_crd(&mut self, crd: &Value) {
         let spec = &crd["spec"];
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 use davit_api::hooks::Source;
-use davit_api::{Effect, Hooks, Key, Kind, Policy, Review, Target, strict};
+use davit_api::{Effect, Hooks, Key, Kind, Plan, Policy, Review, Target, strict};
 use davit_sandbox::{Call, Guest, Input, LastCall, Outcome};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
@@ -34,6 +34,8 @@ pub struct Session {
     pub(super) memory: BTreeMap<(String, Option<Key>), LastCall>,
     /// Each reconciler's keys that will be called again even if their objects go.
     pub(super) pending: BTreeSet<(String, Key)>,
+    /// By node hook, its resources. One that it has withdrawn has no amount.
+    advertised: BTreeMap<String, BTreeMap<String, Option<String>>>,
     pub(super) guest: Guest,
     scene: Arc<SharedScene>,
 }
@@ -56,6 +58,7 @@ impl Session {
             series: GuestSeries::default(),
             memory: BTreeMap::new(),
             pending: BTreeSet::new(),
+            advertised: BTreeMap::new(),
             guest,
             scene: Arc::new(SharedScene(Mutex::new(scene))),
         }
@@ -103,10 +106,7 @@ impl Session {
         let mut policy = load::policy(spec, &self.loaded.module.manifest, None);
         if !spec.namespace_selector.is_empty() {
             let scene = self.scene();
-            let homes = scene.store.all().filter_map(|entry| match entry.target.kind().is_core("Namespace") {
-                true => Some(entry.target.name.as_str()),
-                false => entry.target.namespace.as_deref(),
-            });
+            let homes = scene.store.all().filter_map(|entry| entry.target.home());
             let is_selected = |name: &&str| {
                 let labels = scene.namespace_labels(name);
                 spec.namespace_selector.matches(|label| labels.get(label))
@@ -191,16 +191,27 @@ impl Session {
         let target = Target::new(&nodes, None, &sample.name);
         self.scene().node = Some(sample);
         let called = self.call(&hook, Input::Node { name: target.name.clone() }).await;
-        let mut scene = self.scene();
-        scene.node = None;
-        for effect in called.outcome.plan().iter().flat_map(|plan| &plan.effects) {
-            if let (Effect::NodeStatus(status), Some(node)) = (effect, scene.store.get(&target)) {
-                let (mut node, resources) = (node.object.clone(), &status.resources);
-                json_patch::merge(&mut node, &json!({"status": {"capacity": resources, "allocatable": resources}}));
-                scene.store.write(&target, node);
-            }
+        self.scene().node = None;
+        if let Some(plan) = called.outcome.plan() {
+            self.advertise(&hook, &target, plan, !called.outcome.read_failed);
         }
         Ok(Some(called))
+    }
+
+    /// As an agent does, it withdraws what a call no longer asks for, unless that call missed something.
+    fn advertise(&mut self, hook: &str, node: &Target, plan: &Plan, is_complete: bool) {
+        let resources = self.advertised.entry(hook.to_owned()).or_default();
+        resources.values_mut().filter(|_| is_complete).for_each(|amount| *amount = None);
+        for effect in &plan.effects {
+            if let Effect::NodeStatus(status) = effect {
+                resources.extend(status.resources.iter().map(|(name, amount)| (name.clone(), Some(amount.clone()))));
+            }
+        }
+        let store = &mut self.scene.0.lock().store;
+        if let Some(mut object) = store.get(node).filter(|_| !resources.is_empty()).map(|entry| entry.object.clone()) {
+            json_patch::merge(&mut object, &json!({"status": {"capacity": resources, "allocatable": resources}}));
+            store.write(node, object);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The objects, with the bookkeeping that an API server and a garbage collector would do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -67,6 +67,8 @@ pub struct Store {
     pub(super) kinds: Kinds,
     pub time: Timestamp,
     entries: BTreeMap<Id, Entry>,
+    /// By owner label and by owner UID: the objects that have ever had it.
+    owned: BTreeMap<String, BTreeSet<Id>>,
     /// Grows with every change.
     revision: u64,
 }
@@ -90,8 +92,17 @@ impl Store {
         self.entries.range(first..).take_while(same_kind).map(|(_, entry)| entry)
     }
 
+    /// At least the objects that have this owner label or owner UID.
+    pub(super) fn owned_by<'a>(&'a self, owner: &str) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        self.owned.get(owner).into_iter().flatten().filter_map(|id| self.entries.get(id))
+    }
+
     pub fn pick(&self, pick: &Pick) -> Vec<Target> {
         self.all().map(|entry| &entry.target).filter(|target| pick.covers(target)).cloned().collect()
+    }
+
+    pub fn check_known(&self, kind: &str) -> Result<(), String> {
+        self.kinds.check_known(kind)
     }
 
     /// Creates or replaces a user's object, and serves its kind.
@@ -155,6 +166,10 @@ impl Store {
             None => BTreeMap::new(),
         };
         self.revision += 1;
+        let label = &object["metadata"]["labels"][davit_api::marks::OWNER];
+        for owner in owners(&object).iter().map(|owner| &owner["uid"]).chain([label]).filter_map(Value::as_str) {
+            self.owned.entry(owner.to_owned()).or_default().insert(id(target));
+        }
         let json = davit_api::json::to_vec(&object);
         self.entries.insert(id(target), Entry { target: target.clone(), object, json, applied });
     }
@@ -210,8 +225,16 @@ impl Store {
         let is_inside = |entry: &Entry| {
             gone.target.kind().is_core("Namespace") && entry.target.namespace.as_ref() == Some(&gone.target.name)
         };
-        let dependents: Vec<Entry> =
-            self.all().filter(|entry| is_inside(entry) || owners(&entry.object).iter().any(is_gone)).cloned().collect();
+        // Objects of one name share their default UID across namespaces.
+        let is_near =
+            |entry: &Entry| gone.target.namespace.is_none() || gone.target.namespace == entry.target.namespace;
+        let candidates: Vec<&Entry> = match gone.object["metadata"]["uid"].as_str() {
+            Some(uid) if !gone.target.kind().is_core("Namespace") => self.owned_by(uid).collect(),
+            _ => self.all().collect(),
+        };
+        let depends =
+            |entry: &&Entry| is_inside(entry) || (is_near(entry) && owners(&entry.object).iter().any(is_gone));
+        let dependents: Vec<Entry> = candidates.into_iter().filter(depends).cloned().collect();
         for mut dependent in dependents {
             let others: Vec<Value> =
                 owners(&dependent.object).iter().filter(|owner| !is_gone(owner)).cloned().collect();
@@ -286,5 +309,20 @@ mod tests {
         store.put(secret).unwrap();
         assert_eq!(store.revision(), 1);
         assert_eq!(store.all().next().unwrap().object["data"], json!({"a": "Yg=="}));
+    }
+
+    #[test]
+    fn an_owner_takes_only_the_children_in_its_own_namespace() {
+        let mut store = Store::default();
+        for namespace in ["a", "b"] {
+            let owners = json!([{"kind": "ConfigMap", "name": "web", "uid": "uid-web"}]);
+            store.put(config_map(&json!({"namespace": namespace, "name": "web"}))).unwrap();
+            store
+                .put(config_map(&json!({"namespace": namespace, "name": "child", "ownerReferences": owners})))
+                .unwrap();
+        }
+        store.delete(&Target::new(&Kind::new("v1", "ConfigMap"), Some("a"), "web"), true);
+        let left: Vec<_> = store.all().map(|entry| entry.target.to_string()).collect();
+        assert_eq!(left, ["ConfigMap b/child", "ConfigMap b/web"]);
     }
 }

@@ -1,11 +1,11 @@
 //! One version of a plugin under its current grants, and the path that every live call takes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use davit_api::plugin::Mode;
-use davit_api::{Policy, Selector, World, digest, json, status};
-use davit_cluster::View;
+use davit_api::{Kind, Policy, Selector, World, digest, json, status};
+use davit_cluster::{View, Watch};
 use davit_sandbox::{Call, Guest, Input, Outcome};
 
 use super::monitor::Monitor;
@@ -47,6 +47,16 @@ impl Serving {
 
     pub fn hook_metrics(&self, hook: &str) -> Arc<HookMetrics> {
         self.observer(hook).metrics
+    }
+
+    /// The watches that the plugin's hooks depend on.
+    pub fn watches(&self) -> Vec<Arc<Watch>> {
+        let Some(view) = &self.view else { return Vec::new() };
+        let reconcilers = &self.guest.hooks().reconcile;
+        let sources = reconcilers.iter().flat_map(|hook| &hook.sources).map(davit_api::hooks::Source::kind);
+        let others = reconcilers.iter().flat_map(|hook| &hook.owns).chain(&self.guest.manifest().cache).cloned();
+        let kinds: BTreeSet<Kind> = sources.chain(others).collect();
+        kinds.iter().flat_map(|kind| view.watches_of(&self.policy, kind, None).unwrap_or_default()).collect()
     }
 
     /// What replicas compare. A module that each reads from its own disk may differ while the host is upgraded.

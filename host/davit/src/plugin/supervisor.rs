@@ -158,7 +158,7 @@ impl Supervisor {
 
     fn next_goal(&self) -> Goal {
         let (spec, status) = (&self.plugin.spec, self.plugin.status.as_ref());
-        let load = |resolved| Goal::Load(Box::new(Wanted { spec: spec.clone(), resolved, is_last_good: false }));
+        let load = |resolved| Goal::Load(Box::new(Wanted::new(spec, resolved)));
         if let Err(error) = self.plugin.validate() {
             return Goal::Invalid(error);
         }
@@ -274,9 +274,10 @@ impl Supervisor {
     fn reconfigure(&mut self, delay: Duration) {
         let Some(current) = &self.current else { return };
         let (context, guest, spec) = (self.context(), current.guest.clone(), self.plugin.spec.clone());
+        let is_trusted = spec.trusts(&current.record);
         self.reconfiguring = Task::start(async move {
             sleep(delay).await;
-            context.configure(&guest, Arc::new(context.policy(&spec, &guest))).await
+            context.configure(&guest, Arc::new(context.policy(&spec, &guest, is_trusted))).await
         });
     }
 
@@ -303,7 +304,7 @@ impl Supervisor {
 
     fn serving(&self, current: &Version, earlier: Option<&Arc<Serving>>) -> Arc<Serving> {
         let spec = &self.plugin.spec;
-        let policy = self.context().policy(spec, &current.guest);
+        let policy = self.context().policy(spec, &current.guest, spec.trusts(&current.record));
         // Keeping an unchanged policy keeps the reconcilers running.
         let policy = earlier
             .map(|earlier| earlier.policy.clone())

@@ -29,9 +29,15 @@ pub struct Wanted {
     pub resolved: Option<Resolved>,
     /// A last good version runs within whatever the spec now grants, even if that is less than it asks for.
     pub is_last_good: bool,
+    /// See [`Spec::trusts`].
+    is_trusted: bool,
 }
 
 impl Wanted {
+    pub fn new(spec: &Spec, resolved: Option<Resolved>) -> Self {
+        Self { spec: spec.clone(), resolved, is_last_good: false, is_trusted: spec.grant_requested }
+    }
+
     fn check_grants(&self, manifest: &davit_api::Manifest) -> Result<(), Problem> {
         if self.is_last_good { Ok(()) } else { load::check_grants(&self.spec, manifest) }
     }
@@ -40,6 +46,7 @@ impl Wanted {
     ///
     /// Both its own credentials and the spec's are offered: either the module or the credentials may have moved.
     pub fn last_good(spec: &Spec, good: &status::Serving) -> Self {
+        let is_trusted = spec.trusts(good);
         let status::Serving { resolved, settings, limits, pull_secrets: mut earlier, ca_bundle, .. } = good.clone();
         earlier.retain(|secret| !spec.pull_secrets.contains(secret));
         let pull_secrets = [spec.pull_secrets.clone(), earlier].concat();
@@ -50,7 +57,12 @@ impl Wanted {
         let sha256 = spec.sha256.clone().filter(|_| spec.names(&resolved));
         let spec =
             Spec { module: resolved.module.clone(), sha256, settings, limits, pull_secrets, ca_bundle, ..spec.clone() };
-        Self { resolved: Some(resolved).filter(|resolved| !is_local(&resolved.module)), spec, is_last_good: true }
+        Self {
+            resolved: Some(resolved).filter(|resolved| !is_local(&resolved.module)),
+            spec,
+            is_last_good: true,
+            is_trusted,
+        }
     }
 }
 
@@ -81,9 +93,15 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn policy(&self, spec: &Spec, guest: &Guest) -> Policy {
+    /// A module that `grantRequested` is not meant for goes on with what it cannot start without, and gains no more.
+    pub fn policy(&self, spec: &Spec, guest: &Guest, is_trusted: bool) -> Policy {
         let selected = self.namespaces.as_ref().map(|namespaces| scope::selected(namespaces, &spec.namespace_selector));
-        Policy { selected, ..load::policy(spec, guest.manifest(), Some(&self.host.namespace)) }
+        let mut policy = Policy { selected, ..load::policy(spec, guest.manifest(), Some(&self.host.namespace)) };
+        if spec.grant_requested && !is_trusted {
+            policy.grants.clone_from(&spec.grants);
+            policy.grants.extend(&guest.manifest().required());
+        }
+        policy
     }
 
     /// Finds out which bytes the spec's module stands for now.
@@ -114,12 +132,22 @@ impl Context {
         if let Some(namespaces) = &self.namespaces {
             namespaces.settled().await.map_err(|error| not_cached(namespaces.kind(), &error))?;
         }
-        let policy = Arc::new(self.policy(spec, &guest));
+        let grant_requested = wanted.is_trusted;
+        let policy = Arc::new(self.policy(spec, &guest, grant_requested));
         let warm = self.warm(&guest, &policy).await?;
         let configuration = self.configure(&guest, policy).await?;
         Ok(Version {
             guest,
-            record: status::Serving { resolved, version, settings, limits, pull_secrets, ca_bundle, node_hooks },
+            record: status::Serving {
+                resolved,
+                version,
+                settings,
+                limits,
+                pull_secrets,
+                ca_bundle,
+                grant_requested,
+                node_hooks,
+            },
             configuration,
             _warm: warm,
         })

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::host::Host;
 use crate::plugin::{Plugins, Progress, Serving};
-use crate::{reconcile, replica};
+use crate::reconcile;
 
 #[derive(Default, Serialize)]
 pub struct Findings {
@@ -55,7 +55,7 @@ pub async fn run(host: Arc<Host>, plugin: Plugin, installed: Option<Plugin>, use
             Err(error) => findings.errors.push(format!("cannot compare with the installed permissions: {error:#}")),
         }
     }
-    for watch in replica::status::watches(&serving) {
+    for watch in serving.watches() {
         match watch.settled().await {
             Err(missing @ ReadError::NotServed(_)) => findings.notes.push(missing.to_string()),
             listed => listed.with_context(|| format!("cannot list and watch {}", watch.kind()))?,

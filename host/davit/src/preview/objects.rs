@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use davit_api::secrecy::{self, HIDDEN};
 use davit_api::{Target, yaml};
 use davit_cluster::apply::Write;
 use serde::Serialize;
 use serde_json::Value;
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Debug, Serialize)]
 pub struct Change {
@@ -83,11 +82,9 @@ fn mask(before: &mut Option<Value>, after: &mut Option<Value>) {
         let Some(secret) = side else { continue };
         for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
             let differs = other["data"].get(key).is_some_and(|other| other != value);
-            *value = if differs { format!("(hidden, {word})") } else { "(hidden)".to_owned() }.into();
+            *value = if differs { format!("(hidden, {word})") } else { HIDDEN.to_owned() }.into();
         }
-        if let Some(copy) = secret.pointer_mut("/metadata/annotations").and_then(|all| all.get_mut(LAST_APPLIED)) {
-            *copy = "(hidden)".into();
-        }
+        secrecy::blank_at(secret, &[(secrecy::LAST_APPLIED, HIDDEN)]);
     }
 }
 
@@ -104,7 +101,7 @@ mod tests {
     fn write(data: [Value; 2]) -> Write {
         let kind = Kind::new("v1", "Secret");
         let [before, after] = data.map(|data| {
-            let secret = json!({"metadata": {"name": "s", "annotations": {LAST_APPLIED: "old"}}, "data": data});
+            let secret = json!({"metadata": {"name": "s", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "old"}}, "data": data});
             Some(Arc::new(Object::new(&kind, secret.to_string().as_bytes())))
         });
         Write { verb: "patch", target: Target::new(&kind, Some("a"), "s"), before, after }

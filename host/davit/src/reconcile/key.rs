@@ -1,21 +1,18 @@
-//! One turn of one key: is it still ours, what does the guest want, and what came of that.
+//! One turn of one key: the guest is called, and its plan is carried out.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_api::marks::{self, Owner};
-use davit_api::plan::{Event, Reference, Severity};
-use davit_api::query::Filter;
-use davit_api::{Key, Kind, Plan, ReadError, Target};
-use davit_cluster::apply::{Job, Memory, Report};
+use davit_api::marks::Owner;
+use davit_api::{Key, Plan, Target};
+use davit_cluster::apply::{Job, Memory};
 use davit_cluster::backoff::Backoff;
 use davit_cluster::{Object, Reader};
 use davit_sandbox::{Call, Input, LastCall, Outcome};
 
 use super::Controller;
 use super::queue::{Cause, Next, Turn};
-use crate::observe::Write;
+use super::standing::Standing;
 use crate::plugin::monitor::Would;
 use crate::plugin::serving::Occasion;
 
@@ -48,15 +45,6 @@ impl Default for Remembered {
             cause: String::new(),
         }
     }
-}
-
-/// Whether a key is to be called.
-enum Standing {
-    Call(Option<Arc<Object>>),
-    /// Its object is being deleted where the plugin may no longer act, and must not hang there.
-    Release(Arc<Object>),
-    /// It has left the plugin's scope, and its children stay as they are.
-    Left,
 }
 
 impl Controller {
@@ -95,87 +83,6 @@ impl Controller {
                 Next { again: Some((remembered.backoff.fail(), Cause::Retry)), ..Next::default() }
             }
         }
-    }
-
-    fn holds_finalizer(&self, object: &Object) -> bool {
-        object.finalizers().contains(&marks::finalizer(self.serving.name(), &self.hook.name))
-    }
-
-    /// A key from a child's mark is checked like any other, since anyone who can edit the child could have written it.
-    async fn standing(&self, owner: &Owner) -> Result<Standing, ReadError> {
-        let (key, policy) = (&owner.key, &self.applier.policy);
-        let namespace = key.namespace.as_deref();
-        let Some(target) = key.target() else {
-            let is_in_scope = |source: &davit_api::hooks::Source| {
-                source.key.is_some() && policy.may_reconcile(&source.kind(), namespace, "-")
-            };
-            let is_ours = self.queue.objects(key).0 || self.hook.sources.iter().any(is_in_scope);
-            return Ok(if is_ours { Standing::Call(None) } else { Standing::Left });
-        };
-        let sources =
-            || self.hook.sources.iter().filter(|source| source.key.is_none() && source.kind() == target.kind());
-        if sources().next().is_none() {
-            return Ok(Standing::Left);
-        }
-        let watches = self.watches(&target.kind(), namespace);
-        watches.iter().try_for_each(|watch| watch.problem().map_or(Ok(()), Err))?;
-        let subject = watches.iter().find_map(|watch| watch.get(namespace, &target.name));
-        let is_finalizing =
-            subject.as_ref().is_some_and(|subject| subject.is_terminating() && self.holds_finalizer(subject));
-        Ok(match (policy.may_reconcile(&target.kind(), namespace, &target.name), subject) {
-            (false, Some(subject)) if is_finalizing && !self.is_newly_selected(&target).await? => {
-                Standing::Release(subject)
-            }
-            (true, Some(subject))
-                if is_finalizing || sources().any(|source| source.filter().matches(namespace, &subject.json)) =>
-            {
-                Standing::Call(Some(subject))
-            }
-            (true, None) if self.queue.objects(key).1 || self.applier.view.cluster().get(&target).await?.is_none() => {
-                Standing::Call(None)
-            }
-            _ => Standing::Left,
-        })
-    }
-
-    /// The policy's namespaces can lag behind the selector, and a finalizer must not be released on that account.
-    async fn is_newly_selected(&self, target: &Target) -> Result<bool, ReadError> {
-        let home = if target.kind().is_core("Namespace") { Some(&target.name) } else { target.namespace.as_ref() };
-        let unselected = |home: &&String| self.applier.policy.selected.as_ref().is_some_and(|all| !all.contains(*home));
-        let Some(home) = home.filter(unselected) else { return Ok(false) };
-        let namespace =
-            self.applier.view.cluster().get(&Target::new(&Kind::new("v1", "Namespace"), None, home)).await?;
-        Ok(namespace.is_some_and(|namespace| self.serving.namespace_selector.matches_object(&namespace.json)))
-    }
-
-    /// Whether a key that has no objects has lost them for good, rather than to a selector.
-    async fn is_gone(&self, key: &Key, has_had_objects: bool) -> Result<bool, ReadError> {
-        let cluster = self.applier.view.cluster();
-        if let Some(target) = key.target() {
-            return Ok(cluster.get(&target).await?.is_none());
-        }
-        for (kind, by) in self.hook.sources.iter().filter_map(|source| Some((source.kind(), source.key.as_ref()?))) {
-            let filter = Filter {
-                namespace: key.namespace.clone(),
-                conditions: [(by.path(), vec![key.name.clone()])].into(),
-                ..Filter::default()
-            };
-            let watches = self.watches(&kind, key.namespace.as_deref());
-            watches.iter().try_for_each(|watch| watch.problem().map_or(Ok(()), Err))?;
-            let mut found = watches.iter().any(|watch| !watch.list(&filter).is_empty());
-            // The cache holds objects whatever their labels. It is doubted only where it has never shown this key's.
-            if !found && !has_had_objects {
-                let first = |_| {
-                    found = true;
-                    ControlFlow::Break(())
-                };
-                cluster.list(&kind, &filter, first).await?;
-            }
-            if found {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
     async fn call(&self, owner: &Owner, subject: Option<Arc<Object>>, turn: &mut Turn) -> Result<Next, String> {
@@ -242,7 +149,7 @@ impl Controller {
             let children = self.applier.children(owner, &self.hook.owns).await.map_err(|error| error.to_string())?;
             keep = !children.is_empty()
                 || plan.effects.iter().any(|effect| matches!(effect, davit_api::Effect::Own { .. }));
-            if may_prune && children.iter().any(|(child, _)| !plan.retains(child)) {
+            if may_prune && !children.iter().map(|(child, _)| child).all(plan.retainer()) {
                 may_prune = self.is_gone(&owner.key, has_had_objects).await.map_err(|error| error.to_string())?;
             }
         }
@@ -271,54 +178,5 @@ impl Controller {
             keep,
             ..Next::default()
         })
-    }
-
-    /// Counts and reports what was written, and says when the rest is to be tried.
-    async fn account(&self, owner: &Owner, cause: &str, report: &Report) -> Result<Next, String> {
-        if let Some(preview) = &self.preview {
-            preview.lock().note(&owner.key, report);
-            return Ok(Next::default());
-        }
-        self.serving.observer(&owner.hook).acted(&owner.key, cause, &Write::all(report, self.serving.is_monitoring()));
-        for write in &report.writes {
-            if self.serving.is_monitoring() {
-                self.serving.monitor.note(
-                    &owner.hook,
-                    Would::Write,
-                    &format!("would {} {} for {}", write.verb, write.target, owner.key),
-                );
-            } else {
-                tracing::debug!(plugin = owner.plugin, key = %owner.key, "{} {}", write.verb, write.target);
-            }
-        }
-        for target in &report.contested {
-            self.report_fight(owner, target).await;
-        }
-        if let Some(first) = report.failures.first() {
-            return Err(first.to_string());
-        }
-        let retry = if report.stale { Some(Duration::from_millis(10)) } else { report.retry_after };
-        Ok(Next { again: retry.map(|delay| (delay, Cause::Retry)), ..Next::default() })
-    }
-
-    async fn report_fight(&self, owner: &Owner, target: &Target) {
-        let message =
-            format!("someone keeps undoing what the plugin {} writes here, so its writes are throttled", owner.plugin);
-        if self.serving.guest.may_log() {
-            tracing::warn!(plugin = owner.plugin, object = %target, "{message}");
-        }
-        let watch = self.applier.view.watch_of(&self.applier.policy, target).ok();
-        let uid = watch
-            .and_then(|watch| watch.get(target.namespace.as_deref(), &target.name))
-            .map(|object| object.uid.to_string());
-        let event = Event {
-            regarding: Reference::new(target.clone(), uid),
-            severity: Severity::Warning,
-            reason: "WriteFight".to_owned(),
-            message,
-        };
-        if let Err(error) = self.applier.record(&owner.plugin, &event).await {
-            tracing::debug!("cannot make an event: {error}");
-        }
     }
 }

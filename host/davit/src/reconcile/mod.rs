@@ -3,10 +3,12 @@
 //! [`sources`] turns changes in the cache into keys, the [`queue`] hands each key to one task at a time, and [`key`]
 //! calls the guest and has its plan carried out.
 
+mod account;
 mod key;
 pub mod preview;
 mod queue;
 mod sources;
+mod standing;
 
 use std::sync::Arc;
 
@@ -49,10 +51,7 @@ pub async fn run(host: Arc<Host>, slot: Arc<Slot>, lead: Lead, shutdown: Cancell
     while !shutdown.is_cancelled() && !slot.removed.is_cancelled() {
         let leads = *leading.borrow_and_update();
         let serving = states.borrow_and_update().serving.clone().filter(|_| leads);
-        drop(std::mem::replace(
-            &mut watches,
-            serving.as_deref().map(crate::replica::status::watches).unwrap_or_default(),
-        ));
+        drop(std::mem::replace(&mut watches, serving.as_deref().map(Serving::watches).unwrap_or_default()));
         let stop = CancellationToken::new();
         let mut running = serving.as_ref().map(|serving| start(&host, serving, &lead, &stop)).unwrap_or_default();
         let is_outdated = |state: &crate::plugin::State| match (&serving, &state.serving) {

@@ -151,8 +151,9 @@ impl Rebuilt {
         let filter = listed_by.map(List::filter).unwrap_or_default();
         let labels =
             filter.selector.requirements().filter(|label| matches!(label.operator, Operator::In | Operator::Exists));
-        for (path, values) in
-            labels.map(|label| (Path::label(&label.key), label.values)).chain(filter.conditions.clone())
+        for (path, values) in labels
+            .map(|label| (Path::label(&label.key), label.values.into_iter().collect::<std::collections::BTreeSet<_>>()))
+            .chain(filter.conditions.clone())
         {
             if path.values(&json::to_vec(whole)).is_empty() {
                 let value = Value::from(values.first().map_or("", String::as_str));

@@ -4,6 +4,7 @@
 //! answers, so a replay takes the same path through the sandbox as the call did.
 
 pub mod case;
+mod credentials;
 mod playback;
 pub mod tape;
 pub mod withhold;

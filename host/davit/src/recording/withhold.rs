@@ -6,27 +6,23 @@
 
 use std::sync::Arc;
 
+use davit_api::secrecy::{self, HIDDEN};
 use davit_api::{Kind, Policy};
 use davit_sandbox::Module;
 use serde_json::Value;
 
 use super::tape::{MAX_BYTES, Noted, Question};
-use super::{RecordedInput, Recording};
+use super::{RecordedInput, Recording, credentials};
 use crate::transcript::Transcript;
 
-const HIDDEN: &str = "(hidden)";
-/// The same word, so that a guest can still decode it.
+/// [`HIDDEN`] in base64, so that a guest can still decode it.
 const HIDDEN_BASE64: &str = "KGhpZGRlbik=";
-const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
-/// How the name of a setting that holds a credential ends.
-const CREDENTIAL_NAMES: [&str; 8] =
-    ["password", "passphrase", "token", "secret", "apikey", "accesskey", "privatekey", "credentials"];
 
 /// Gives the recording the tape's reads, and takes out all that must not be kept.
 pub async fn clean(mut recording: Recording, noted: Noted, module: Arc<Module>) -> anyhow::Result<Recording> {
     recording.reads = noted.exchanges;
     let settings =
-        hide_settings(&mut recording.settings, module.manifest.settings_schema.as_ref().unwrap_or(&Value::Null));
+        credentials::hide(&mut recording.settings, module.manifest.settings_schema.as_ref().unwrap_or(&Value::Null));
     let secrets = hide_in_input(&mut recording.input) | hide_in_reads(&mut recording);
     let grants = &recording.bounds.grants;
     let reads_secrets = Policy::new(grants.clone()).may_read_kind(&Kind::new("v1", "Secret"));
@@ -62,26 +58,12 @@ fn hide_hook_conditions(recording: &mut Recording) {
     recording.hooks.reconcile.iter_mut().for_each(|hook| hook.sources.clear());
 }
 
-/// Replaces every value under this one, and tells whether there was any.
-fn blank(value: Option<&mut Value>, with: &str) -> bool {
-    match value {
-        None | Some(Value::Null) => false,
-        Some(Value::Object(members)) => members.values_mut().fold(false, |any, member| any | blank(Some(member), with)),
-        Some(Value::Array(items)) => items.iter_mut().fold(false, |any, item| any | blank(Some(item), with)),
-        Some(value) => {
-            *value = with.into();
-            true
-        }
-    }
-}
-
 fn hide_in_object(kind: &Kind, object: &mut Value) -> bool {
-    let places: &[(&str, &str)] = match (kind.group(), kind.kind.as_str()) {
-        ("", "Secret") => &[("/data", HIDDEN_BASE64), ("/stringData", HIDDEN), (LAST_APPLIED, HIDDEN)],
-        ("authentication.k8s.io", _) => &[("/spec/token", HIDDEN), ("/status/token", HIDDEN)],
-        _ => &[],
-    };
-    places.iter().fold(false, |any, (pointer, with)| any | blank(object.pointer_mut(pointer), with))
+    match kind.group() {
+        _ if kind.is_secret() => secrecy::hide_secret(object, HIDDEN_BASE64),
+        "authentication.k8s.io" => secrecy::blank_at(object, &[("/spec/token", HIDDEN), ("/status/token", HIDDEN)]),
+        _ => false,
+    }
 }
 
 /// Edits JSON text, and leaves its bytes alone unless something was hidden.
@@ -122,39 +104,9 @@ fn hide_in_reads(recording: &mut Recording) -> bool {
     any
 }
 
-fn hide_settings(value: &mut Value, schema: &Value) -> bool {
-    if schema["writeOnly"] == true || schema["format"] == "password" {
-        return blank(Some(value), HIDDEN);
-    }
-    match value {
-        Value::Array(items) => items.iter_mut().fold(false, |any, item| any | hide_settings(item, &schema["items"])),
-        Value::Object(members) => members.iter_mut().fold(false, |any, (name, member)| {
-            let word = name.to_ascii_lowercase().replace(['-', '_'], "");
-            let schema = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
-            let is_named = member.is_string() && CREDENTIAL_NAMES.iter().any(|end| word.ends_with(end));
-            any | if is_named && schema["writeOnly"] != false {
-                blank(Some(member), HIDDEN)
-            } else {
-                hide_settings(member, schema)
-            }
-        }),
-        _ => false,
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-
-    #[test]
-    fn settings_are_hidden_by_their_schema_or_their_name() {
-        let schema = json!({"properties": {"pin": {"writeOnly": true}, "tlsSecret": {"writeOnly": false}}});
-        let mut settings = json!({"pin": 1, "sinks": [{"api-key": "k", "url": "u"}], "tlsSecret": "name"});
-        assert!(hide_settings(&mut settings, &schema));
-        assert_eq!(settings, json!({"pin": HIDDEN, "sinks": [{"api-key": HIDDEN, "url": "u"}], "tlsSecret": "name"}));
-    }
 
     #[test]
     fn a_secrets_metadata_alone_is_left_as_it_is() {

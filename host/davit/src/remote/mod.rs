@@ -33,13 +33,13 @@ pub struct ReplicaArgs {
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The host's namespace
-    #[arg(long, default_value = "davit-system", value_name = "NAME")]
+    #[arg(long, default_value = "davit-system", value_name = "NAME", value_parser = crate::values::namespace)]
     namespace: String,
     /// Of the agents, ask only this node's. Without it they are asked if there are at most 50
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Ask a host or an agent on this machine, at its admin address, rather than the cluster's
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS", value_parser = crate::server::address)]
     admin: Option<SocketAddr>,
 }
 

@@ -32,19 +32,6 @@ pub fn finalized_kinds(state: &State) -> BTreeSet<Kind> {
     current.chain(state.plugin.status.iter().flat_map(Status::finalized_kinds)).collect()
 }
 
-/// The watches that the plugin's hooks depend on.
-pub fn watches(serving: &Serving) -> Vec<Arc<Watch>> {
-    let reconcilers = &serving.guest.hooks().reconcile;
-    let sources = reconcilers.iter().flat_map(|hook| &hook.sources).map(davit_api::hooks::Source::kind);
-    let others = reconcilers.iter().flat_map(|hook| &hook.owns).chain(&serving.guest.manifest().cache).cloned();
-    let kinds: BTreeSet<Kind> = sources.chain(others).collect();
-    serving
-        .view
-        .iter()
-        .flat_map(|view| kinds.iter().flat_map(|kind| view.watches_of(&serving.policy, kind, None).unwrap_or_default()))
-        .collect()
-}
-
 fn phase(
     state: &State,
     peers: &Peers,
@@ -79,7 +66,7 @@ fn phase(
 
 pub fn compute(state: &State, peers: &Peers, unregistered: Option<&Unregistered>) -> Status {
     let (plugin, earlier) = (&state.plugin, state.plugin.status.clone().unwrap_or_default());
-    let watches = state.serving.as_deref().map(watches).unwrap_or_default();
+    let watches = state.serving.as_deref().map(Serving::watches).unwrap_or_default();
     let failed = |watch: &Arc<Watch>| match &*watch.health().borrow() {
         davit_cluster::cache::Health::Failed(problem) => Some((watch.kind().clone(), problem.clone())),
         _ => None,
@@ -97,8 +84,7 @@ pub fn compute(state: &State, peers: &Peers, unregistered: Option<&Unregistered>
             status: status.to_owned(),
             reason: reason.to_owned(),
             message: if holds || name == "Ready" { text::short(&message, 2000) } else { String::new() },
-            last_transition_time: since
-                .unwrap_or_else(|| jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()),
+            last_transition_time: since.unwrap_or_else(davit_cluster::now),
             observed_generation: plugin.metadata.generation,
         }
     };

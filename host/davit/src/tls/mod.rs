@@ -44,9 +44,14 @@ pub struct Args {
     pub client_ca: Option<PathBuf>,
 
     /// How long a certificate that the host makes in a cluster lasts. It is renewed after two thirds of that
-    #[arg(long, value_name = "SECONDS", default_value_t = 90 * 24 * 3600,
-          value_parser = clap::value_parser!(u64).range(30..=10 * 365 * 24 * 3600))]
-    pub tls_lifetime_seconds: u64,
+    #[arg(long, value_name = "TIME", default_value = "2160h", value_parser = lifetime)]
+    pub tls_lifetime: Duration,
+}
+
+fn lifetime(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(30)..=Duration::from_hours(10 * 365 * 24);
+    let lifetime = davit_api::quantity::duration(text)?;
+    if allowed.contains(&lifetime) { Ok(lifetime) } else { Err("it must be from 30s to ten years".to_owned()) }
 }
 
 /// Where the host runs, which decides the certificate when no files are given.
@@ -106,8 +111,7 @@ impl Source {
                 Self::Memory(Material::generate(&names, IN_MEMORY_LIFETIME, material::now())?)
             }
             (None, Place::Cluster { client, namespace }) => {
-                let lifetime = Duration::from_secs(args.tls_lifetime_seconds);
-                Self::Secret(Box::new(SharedSecret::new(client, &namespace, lifetime)))
+                Self::Secret(Box::new(SharedSecret::new(client, &namespace, args.tls_lifetime)))
             }
         })
     }

@@ -48,7 +48,7 @@ async fn served_in(client: &Client, api_version: &str, report: &mut Report) -> V
         Ok(listed) => listed.resources,
         Err(error) if has_code(&error, 404) => Vec::new(),
         Err(error) => {
-            report.problems.push(format!("cannot look for finalizers in {api_version}: {error}"));
+            report.problem(format_args!("look for finalizers in {api_version}"), error);
             Vec::new()
         }
     };
@@ -75,7 +75,7 @@ pub async fn remove(client: &Client, resources: &[ApiResource], spared: &BTreeSe
                 }
             }
             Err(error) if has_code(&error, 404) => {}
-            Err(error) => report.problems.push(format!("cannot look for finalizers on {}: {error}", resource.plural)),
+            Err(error) => report.problem(format_args!("look for finalizers on {}", resource.plural), error),
         }
     }
 }

@@ -9,8 +9,10 @@ use anyhow::{Context, Result};
 use davit_api::marks;
 use davit_api::status::Status;
 use davit_cluster::Cluster;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
 use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams};
@@ -23,6 +25,10 @@ use crate::installation::{CRD, NAME, merge, untyped, webhook_configurations};
 
 const CHART_LABEL: &str = "app.kubernetes.io/name=davit";
 const PLUGIN_ROLE_LABELS: [&str; 2] = ["davit.dev/aggregate-to-host", "davit.dev/aggregate-to-agent"];
+/// Long enough for a few renewals, and for clocks that differ a little.
+const LEASE_AGE: SignedDuration = SignedDuration::from_secs(30);
+const KEEPING: &str = "That would delete the Plugins. To keep them, first run `helm upgrade --reuse-values` with \
+                       `--set uninstall.keepPlugins=true`, or delete only the namespace and run this again.";
 
 pub struct Sweep {
     pub cluster: Cluster,
@@ -46,7 +52,8 @@ impl Sweep {
         let mut spared = BTreeSet::new();
         if let Some(host) = host {
             let namespace = host.namespace().unwrap_or_default();
-            if !force && host.data["status"]["availableReplicas"].as_u64().is_some_and(|count| count > 0) {
+            let is_available = host.data["status"]["availableReplicas"].as_u64().is_some_and(|count| count > 0);
+            if !force && (is_available || self.is_lease_held(&namespace).await?) {
                 spared.extend(plugins.iter().map(ResourceExt::name_any));
                 self.report.notes.push(format!(
                     "Davit is running in the namespace {namespace}, so its plugins were left alone. \
@@ -60,6 +67,9 @@ impl Sweep {
                     "Davit is still installed in the namespace {namespace}. \
                      Finish with `helm uninstall` or `kubectl delete -f`, as it was installed."
                 ));
+                if self.keep_plugins {
+                    self.report.notes.push(KEEPING.to_owned());
+                }
             }
         } else {
             for (kind, configurations) in webhook_configurations(&self.client) {
@@ -81,6 +91,7 @@ impl Sweep {
             withdraw(&self.cluster, &mut self.report).await;
         }
         if self.keep_plugins {
+            self.keep_crd().await;
             return Ok(());
         }
         let plugins = self.plugins().await?;
@@ -90,6 +101,14 @@ impl Sweep {
         let resources = finalizers::resources_of(&self.client, &kinds, &mut self.report).await;
         finalizers::remove(&self.client, &resources, &BTreeSet::new(), &mut self.report).await;
         Ok(())
+    }
+
+    /// A host that is starting takes the Lease long before it is ready.
+    async fn is_lease_held(&self, namespace: &str) -> Result<bool> {
+        let lease = Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(NAME).await;
+        let lease = lease.context("cannot read the host's Lease")?.and_then(|lease| lease.spec).unwrap_or_default();
+        let is_recent = lease.renew_time.is_some_and(|time| Timestamp::now().duration_since(time.0) < LEASE_AGE);
+        Ok(is_recent && lease.holder_identity.is_some_and(|holder| !holder.is_empty()))
     }
 
     fn plugin_api(&self) -> Api<DynamicObject> {
@@ -116,7 +135,23 @@ impl Sweep {
                     self.report.act("remove the webhooks of", kind, NAME, emptied).await;
                 }
                 Ok(_) => {}
-                Err(error) => self.report.problems.push(format!("cannot read the {kind} {NAME}: {error}")),
+                Err(error) => self.report.problem(format_args!("read the {kind} {NAME}"), error),
+            }
+        }
+    }
+
+    /// Frees the CRD from the chart's ClusterRole, which a dead host cannot, and says whether it is free.
+    async fn keep_crd(&mut self) -> bool {
+        let crds = untyped::<CustomResourceDefinition>(&self.client);
+        match crds.get_opt(CRD).await {
+            Ok(Some(crd)) if !crd.owner_references().is_empty() => {
+                let freed = merge(&crds, CRD, json!({"metadata": {"ownerReferences": null}}));
+                self.report.act("remove the owner of", "CustomResourceDefinition", CRD, freed).await
+            }
+            Ok(_) => true,
+            Err(error) => {
+                self.report.problem(format_args!("read the CRD {CRD}"), error);
+                false
             }
         }
     }
@@ -124,17 +159,15 @@ impl Sweep {
     /// What lies outside the namespace, and so outlives it.
     async fn delete_chart_leftovers(&mut self) {
         let crds = untyped::<CustomResourceDefinition>(&self.client);
-        match crds.get_opt(CRD).await {
-            Ok(Some(_)) if !self.keep_plugins => self.delete("CustomResourceDefinition", &crds, CRD).await,
-            Ok(Some(crd)) if !crd.owner_references().is_empty() => {
-                let freed = merge(&crds, CRD, json!({"metadata": {"ownerReferences": null}}));
-                if !self.report.act("remove the owner of", "CustomResourceDefinition", CRD, freed).await {
-                    // Deleting its owner would now take the Plugins that are to be kept.
-                    return;
-                }
+        if !self.keep_plugins {
+            match crds.get_opt(CRD).await {
+                Ok(Some(_)) => self.delete("CustomResourceDefinition", &crds, CRD).await,
+                Ok(None) => {}
+                Err(error) => return self.report.problem(format_args!("read the CRD {CRD}"), error),
             }
-            Ok(_) => {}
-            Err(error) => return self.report.problems.push(format!("cannot read the CRD {CRD}: {error}")),
+        } else if !self.keep_crd().await {
+            // Deleting its owner would now take the Plugins that are to be kept.
+            return;
         }
         let keep_plugins = self.keep_plugins;
         let is_doomed = |object: &DynamicObject| {
@@ -167,7 +200,7 @@ impl Sweep {
                     self.delete(kind, objects, &object.name_any()).await;
                 }
             }
-            Err(error) => self.report.problems.push(format!("cannot list the kind {kind}: {error}")),
+            Err(error) => self.report.problem(format_args!("list the kind {kind}"), error),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Every change of a sweep passes through here, which is what makes a dry run safe.
 
+use davit_cluster::ApiError;
 use serde::Serialize;
 
 use super::has_code;
@@ -27,6 +28,10 @@ impl Report {
         self.changes.iter().any(|change| change.action == action && change.kind == kind && change.name == name)
     }
 
+    pub fn problem(&mut self, attempt: std::fmt::Arguments<'_>, error: impl Into<ApiError>) {
+        self.problems.push(format!("cannot {attempt}: {}", error.into()));
+    }
+
     /// Makes the change unless this is a dry run, and says whether all is well. An object that is gone needs none.
     pub async fn act(
         &mut self,
@@ -42,7 +47,7 @@ impl Report {
             Ok(()) => self.changes.push(Change { action: action.into(), kind: kind.into(), name: name.into() }),
             Err(error) if has_code(&error, 404) => {}
             Err(error) => {
-                self.problems.push(format!("cannot {action} {kind} {name}: {error}"));
+                self.problem(format_args!("{action} {kind} {name}"), error);
                 return false;
             }
         }

@@ -49,7 +49,7 @@ impl State {
             namespace,
             name: None,
         })?;
-        query.selector.iter().try_for_each(davit_api::Selector::validate).map_err(ReadError::Other)?;
+        query.filter().validate().map_err(ReadError::Other)?;
         if query.after.is_some() && query.start().is_none() {
             return Err(ReadError::Other("`continue` is not a token that a list gave".to_owned()));
         }

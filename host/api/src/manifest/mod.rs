@@ -1,11 +1,12 @@
 //! What a module says about itself.
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+mod settings;
 
-use crate::grants::ResourceGrant;
-use crate::object::is_dns_label;
-use crate::{Grants, Hooks, Kind, Verb, is_default, quantity, strict};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::grants::{self, ResourceGrant};
+use crate::{Grants, Hooks, Kind, Verb, is_default, limits, strict};
 
 pub const KIND: &str = "PluginManifest";
 
@@ -45,12 +46,7 @@ pub struct RequestedLimits {
 impl Manifest {
     pub fn validate(&self) -> Result<(), String> {
         strict::check_format(&self.api_version, &self.kind, KIND)?;
-        if !is_dns_label(&self.name) {
-            return Err(format!(
-                "{:?} is not a plugin name; use up to 63 lower-case letters, digits and dashes",
-                self.name
-            ));
-        }
+        crate::plugin::validate_name(&self.name)?;
         if self.version.is_empty()
             || self.version.len() > 64
             || !self.version.bytes().all(|byte| byte.is_ascii_graphic())
@@ -59,19 +55,24 @@ impl Manifest {
         }
         self.permissions.validate().map_err(|error| format!("permissions: {error}"))?;
         self.optional_permissions.validate().map_err(|error| format!("optionalPermissions: {error}"))?;
+        grants::check_size([self.permissions.clone(), self.optional_permissions.clone(), self.cached()])?;
         if let Some(memory) = &self.limits.memory {
-            quantity::bytes(memory).map_err(|error| format!("limits.memory: {error}"))?;
+            limits::memory(memory).map_err(|error| format!("limits.memory: {error}"))?;
         }
         self.cache.iter().try_for_each(Kind::validate).map_err(|error| format!("cache: {error}"))?;
         self.validator()?;
         self.hooks.validate()
     }
 
+    fn cached(&self) -> Grants {
+        let resources = self.cache.iter().map(|kind| ResourceGrant::on(kind, &[Verb::Get])).collect();
+        Grants { resources, ..Grants::default() }
+    }
+
     /// What the plugin cannot start without.
     pub fn required(&self) -> Grants {
         let mut grants = self.permissions.clone();
-        let cached = self.cache.iter().map(|kind| ResourceGrant::on(kind, &[Verb::Get])).collect();
-        for implied in [self.hooks.with_enabled(true).needs(), Grants { resources: cached, ..Grants::default() }] {
+        for implied in [self.hooks.with_enabled(true).needs(), self.cached()] {
             add_uncovered(&mut grants, implied);
         }
         grants
@@ -83,40 +84,6 @@ impl Manifest {
         grants.extend(&self.optional_permissions);
         add_uncovered(&mut grants, self.hooks.with_enabled(false).needs());
         grants
-    }
-
-    fn validator(&self) -> Result<Option<jsonschema::Validator>, String> {
-        let compiled = self.settings_schema.as_ref().map(jsonschema::validator_for).transpose();
-        compiled.map_err(|error| format!("settingsSchema is not a valid JSON Schema: {error}"))
-    }
-
-    /// The settings that a guest sees: the operator's, with defaults, checked against the schema.
-    pub fn settings(&self, given: &Map<String, Value>) -> Result<Value, String> {
-        let mut settings = given.clone();
-        let properties = self.settings_schema.as_ref().and_then(|schema| schema.get("properties")?.as_object());
-        for (name, property) in properties.into_iter().flatten() {
-            if let Some(default) = property.get("default") {
-                settings.entry(name).or_insert_with(|| default.clone());
-            }
-        }
-        let settings = Value::Object(settings);
-        let Some(validator) = self.validator()? else { return Ok(settings) };
-        let problems: Vec<String> =
-            validator.iter_errors(&settings).take(10).map(|error| self.describe(&error)).collect();
-        if problems.is_empty() { Ok(settings) } else { Err(problems.join("; ")) }
-    }
-
-    fn describe(&self, error: &jsonschema::ValidationError<'_>) -> String {
-        let place = format!("settings{}", error.instance_path().to_string().replace('/', "."));
-        if let jsonschema::error::ValidationErrorKind::AdditionalProperties { unexpected } = error.kind()
-            && let Some(name) = unexpected.first()
-        {
-            let siblings = error.schema_path().to_string().replace("/additionalProperties", "/properties");
-            let known = self.settings_schema.as_ref().and_then(|schema| schema.pointer(&siblings)?.as_object());
-            let known: Vec<&str> = known.into_iter().flat_map(Map::keys).map(String::as_str).collect();
-            return format!("{place}: {}", strict::unknown("field", name, &known));
-        }
-        format!("{place}: {error}")
     }
 }
 
@@ -130,7 +97,7 @@ fn add_uncovered(grants: &mut Grants, mut implied: Grants) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Map, json};
 
     use super::*;
 
@@ -157,5 +124,27 @@ mod tests {
         assert_eq!(manifest().settings(&Map::new()), Ok(json!({"replicas": 1})));
         let error = manifest().settings(json!({"replcas": 2}).as_object().unwrap()).unwrap_err();
         assert_eq!(error, "settings: unknown field `replcas`; did you mean `replicas`?");
+    }
+
+    #[test]
+    fn requests_that_multiply_without_bound_are_refused() {
+        let many = |stem: &str, count: usize| (0..count).map(|n| format!("{stem}{n}")).collect::<Vec<_>>();
+        let requesting = |names| {
+            let rule =
+                json!({"apiGroups": many("g", 64), "kinds": ["Pod"], "verbs": ["get"], "names": many("n", names)});
+            Manifest { permissions: serde_json::from_value(json!({"resources": [rule]})).unwrap(), ..manifest() }
+        };
+        assert_eq!(requesting(64).validate(), Ok(()));
+        assert!(requesting(65).validate().unwrap_err().contains("more than 4096"));
+
+        let rules = json!([{"apiGroups": many("g", 65), "resources": many("r", 64), "operations": ["CREATE"]}]);
+        let hooks = serde_json::from_value(json!({"admission": [{"name": "a", "rules": rules}]})).unwrap();
+        assert!(Manifest { hooks, ..manifest() }.validate().unwrap_err().contains("more than 4096"));
+    }
+
+    #[test]
+    fn memory_in_thousandths_of_a_byte_is_refused() {
+        let limits = RequestedLimits { memory: Some("64m".to_owned()) };
+        assert!(Manifest { limits, ..manifest() }.validate().unwrap_err().contains("such as 64Mi"));
     }
 }

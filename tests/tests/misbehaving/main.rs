@@ -2,6 +2,8 @@
 #![cfg(test)]
 #![allow(clippy::needless_pass_by_value, reason = "helpers take `json!` literals")]
 
+mod limits;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};

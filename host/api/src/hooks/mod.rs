@@ -1,17 +1,22 @@
-//! The hooks that a module declares, and the adjustments that its `configure` export may make.
+//! The hooks that a module declares.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod adjust;
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::adjust::Adjustments;
 use crate::fields::Path;
-use crate::grants::{AdmissionGrant, NodeGrant, Operation, ResourceGrant, lists, lists_resource};
+use crate::grants::{self, AdmissionGrant, NodeGrant, Operation, ResourceGrant, lists, lists_resource};
 use crate::object::is_dns_label;
+use crate::policy::protected;
 use crate::query::{Conditions, Filter};
 use crate::{Grants, Key, Kind, Selector, Target, Verb, is_default};
 
 /// Short enough that plugin, hook and key fit in a field manager's name.
 const MAX_NAME: usize = 36;
+const MAX_HOOKS: usize = 64;
 /// The API server takes 64, and the host adds some of its own.
 const MAX_MATCH_CONDITIONS: usize = 56;
 
@@ -215,6 +220,7 @@ impl AdmissionHook {
         if self.match_conditions.len() > MAX_MATCH_CONDITIONS {
             return Err(format!("it has more than {MAX_MATCH_CONDITIONS} matchConditions"));
         }
+        protected::check_rules(&self.rules)?;
         self.object_selector.validate().and(self.namespace_selector.validate())
     }
 }
@@ -231,7 +237,7 @@ impl Reconciler {
     fn validate(&self) -> Result<(), String> {
         for source in &self.sources {
             source.kind().validate()?;
-            source.selector.validate()?;
+            source.filter().validate()?;
             if self.finalizer && source.key.is_some() {
                 return Err("a finalizer needs keys that are objects, so leave out `key`".into());
             }
@@ -269,12 +275,19 @@ impl Hooks {
     /// The permissions that these hooks imply.
     pub fn needs(&self) -> Grants {
         let mut grants = Grants { node: self.node.first().map(|_| NodeGrant::default()), ..Grants::default() };
-        let each = self.admission.iter().map(AdmissionHook::needs).chain(self.reconcile.iter().map(Reconciler::needs));
-        each.for_each(|needs| grants.extend(&needs));
+        self.needs_of_each().for_each(|needs| grants.extend(&needs));
         grants
     }
 
+    fn needs_of_each(&self) -> impl Iterator<Item = Grants> {
+        self.admission.iter().map(AdmissionHook::needs).chain(self.reconcile.iter().map(Reconciler::needs))
+    }
+
     pub fn validate(&self) -> Result<(), String> {
+        if self.names().count() > MAX_HOOKS {
+            return Err(format!("there are more than {MAX_HOOKS} hooks"));
+        }
+        grants::check_size(self.needs_of_each()).map_err(|error| format!("hooks: {error}"))?;
         let mut seen = BTreeSet::new();
         for name in self.names() {
             if !is_dns_label(name) || name.len() > MAX_NAME {
@@ -295,77 +308,4 @@ impl Hooks {
             .chain(node)
             .try_for_each(|(name, result)| result.map_err(|error| format!("hook {name}: {error}")))
     }
-
-    /// The enabled hooks, once `configure` has had its say.
-    pub fn adjusted(&self, adjustments: &Adjustments) -> Result<Self, String> {
-        fn find<'a, T>(hooks: &'a mut [T], name: &str, name_of: fn(&T) -> &str) -> Result<&'a mut T, String> {
-            let found = hooks.iter_mut().find(|hook| name_of(hook) == name);
-            found.ok_or_else(|| format!("the manifest has no hook {name:?} in that role"))
-        }
-        fn set<T: Clone>(field: &mut T, value: Option<&T>) {
-            if let Some(value) = value {
-                field.clone_from(value);
-            }
-        }
-        let mut hooks = self.clone();
-        for (name, change) in &adjustments.admission {
-            let hook = find(&mut hooks.admission, name, |hook| &hook.name)?;
-            set(&mut hook.enabled, change.enabled.as_ref());
-            set(&mut hook.rules, change.rules.as_ref());
-            set(&mut hook.match_conditions, change.match_conditions.as_ref());
-            set(&mut hook.object_selector, change.object_selector.as_ref());
-            set(&mut hook.namespace_selector, change.namespace_selector.as_ref());
-            set(&mut hook.failure_policy, change.failure_policy.as_ref());
-        }
-        for (name, change) in &adjustments.reconcile {
-            let hook = find(&mut hooks.reconcile, name, |hook| &hook.name)?;
-            set(&mut hook.enabled, change.enabled.as_ref());
-            set(&mut hook.sources, change.sources.as_ref());
-            set(&mut hook.owns, change.owns.as_ref());
-        }
-        for (name, change) in &adjustments.node {
-            let hook = find(&mut hooks.node, name, |hook| &hook.name)?;
-            set(&mut hook.enabled, change.enabled.as_ref());
-            set(&mut hook.interval_seconds, change.interval_seconds.as_ref());
-        }
-        hooks.validate()?;
-        Ok(hooks.with_enabled(true))
-    }
-}
-
-/// What `configure` returns.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Adjustments {
-    admission: BTreeMap<String, AdmissionChange>,
-    reconcile: BTreeMap<String, ReconcilerChange>,
-    node: BTreeMap<String, NodeChange>,
-    pub notice: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct AdmissionChange {
-    enabled: Option<bool>,
-    rules: Option<Vec<Rule>>,
-    match_conditions: Option<Vec<MatchCondition>>,
-    object_selector: Option<Selector>,
-    namespace_selector: Option<Selector>,
-    failure_policy: Option<FailurePolicy>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ReconcilerChange {
-    enabled: Option<bool>,
-    #[serde(rename = "for")]
-    sources: Option<Vec<Source>>,
-    owns: Option<Vec<Kind>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct NodeChange {
-    enabled: Option<bool>,
-    interval_seconds: Option<u32>,
 }

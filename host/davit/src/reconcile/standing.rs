@@ -1,0 +1,102 @@
+//! Whether a key is still the plugin's, and whether its objects are gone or only out of sight.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use davit_api::marks::{self, Owner};
+use davit_api::query::Filter;
+use davit_api::{Key, Kind, ReadError, Target};
+use davit_cluster::Object;
+
+use super::Controller;
+
+/// Whether a key is to be called.
+pub enum Standing {
+    Call(Option<Arc<Object>>),
+    /// Its object is being deleted where the plugin may no longer act, and must not hang there.
+    Release(Arc<Object>),
+    /// It has left the plugin's scope, and its children stay as they are.
+    Left,
+}
+
+impl Controller {
+    pub(super) fn holds_finalizer(&self, object: &Object) -> bool {
+        object.finalizers().contains(&marks::finalizer(self.serving.name(), &self.hook.name))
+    }
+
+    /// A key from a child's mark is checked like any other, since anyone who can edit the child could have written it.
+    pub(super) async fn standing(&self, owner: &Owner) -> Result<Standing, ReadError> {
+        let (key, policy) = (&owner.key, &self.applier.policy);
+        let namespace = key.namespace.as_deref();
+        let Some(target) = key.target() else {
+            let is_in_scope = |source: &davit_api::hooks::Source| {
+                source.key.is_some() && policy.may_reconcile(&source.kind(), namespace, "-")
+            };
+            let is_ours = self.queue.objects(key).0 || self.hook.sources.iter().any(is_in_scope);
+            return Ok(if is_ours { Standing::Call(None) } else { Standing::Left });
+        };
+        let sources =
+            || self.hook.sources.iter().filter(|source| source.key.is_none() && source.kind() == target.kind());
+        if sources().next().is_none() {
+            return Ok(Standing::Left);
+        }
+        let watches = self.watches(&target.kind(), namespace);
+        watches.iter().try_for_each(|watch| watch.problem().map_or(Ok(()), Err))?;
+        let subject = watches.iter().find_map(|watch| watch.get(namespace, &target.name));
+        let is_finalizing =
+            subject.as_ref().is_some_and(|subject| subject.is_terminating() && self.holds_finalizer(subject));
+        Ok(match (policy.may_reconcile(&target.kind(), namespace, &target.name), subject) {
+            (false, Some(subject)) if is_finalizing && !self.is_newly_selected(&target).await? => {
+                Standing::Release(subject)
+            }
+            (true, Some(subject))
+                if is_finalizing || sources().any(|source| source.filter().matches(namespace, &subject.json)) =>
+            {
+                Standing::Call(Some(subject))
+            }
+            (true, None) if self.queue.objects(key).1 || self.applier.view.cluster().get(&target).await?.is_none() => {
+                Standing::Call(None)
+            }
+            _ => Standing::Left,
+        })
+    }
+
+    /// The policy's namespaces can lag behind the selector, and a finalizer must not be released on that account.
+    async fn is_newly_selected(&self, target: &Target) -> Result<bool, ReadError> {
+        let unselected = |home: &&str| self.applier.policy.selected.as_ref().is_some_and(|all| !all.contains(*home));
+        let Some(home) = target.home().filter(unselected) else { return Ok(false) };
+        let namespace =
+            self.applier.view.cluster().get(&Target::new(&Kind::new("v1", "Namespace"), None, home)).await?;
+        Ok(namespace.is_some_and(|namespace| self.serving.namespace_selector.matches_object(&namespace.json)))
+    }
+
+    /// Whether a key that has no objects has lost them for good, rather than to a selector.
+    pub(super) async fn is_gone(&self, key: &Key, has_had_objects: bool) -> Result<bool, ReadError> {
+        let cluster = self.applier.view.cluster();
+        if let Some(target) = key.target() {
+            return Ok(cluster.get(&target).await?.is_none());
+        }
+        for (kind, by) in self.hook.sources.iter().filter_map(|source| Some((source.kind(), source.key.as_ref()?))) {
+            let filter = Filter {
+                namespace: key.namespace.clone(),
+                conditions: [(by.path(), [key.name.clone()].into())].into(),
+                ..Filter::default()
+            };
+            let watches = self.watches(&kind, key.namespace.as_deref());
+            watches.iter().try_for_each(|watch| watch.problem().map_or(Ok(()), Err))?;
+            let mut found = watches.iter().any(|watch| !watch.list(&filter).is_empty());
+            // The cache holds objects whatever their labels. It is doubted only where it has never shown this key's.
+            if !found && !has_had_objects {
+                let first = |_| {
+                    found = true;
+                    ControlFlow::Break(())
+                };
+                cluster.list(&kind, &filter, first).await?;
+            }
+            if found {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
