@@ -1,4 +1,4 @@
-# Needs the node agent: helm upgrade --reuse-values --set agent.enabled=true
+# Needs the node agent: set agent.enabled=true in the chart.
 apiVersion: davit.dev/v1alpha1
 kind: Plugin
 metadata: {name: reclaimed-resources}

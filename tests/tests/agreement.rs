@@ -65,7 +65,7 @@ fn the_same_quantities_are_refused() {
     let pieces = ["1", "5", ".", "e", "E", "i", "K", "k", "M", "m", "B", "+", "_"];
     for _ in 0..200 {
         let text: String = ["1"].into_iter().chain((0..random.u8(1..4)).map(|_| pick(&mut random, &pieces))).collect();
-        // Both refuse amounts beyond 10^29, which the server keeps.
+        // The host refuses amounts beyond 10^29, which the server keeps.
         if text.parse::<f64>().is_ok_and(|amount| amount > 1e29) {
             continue;
         }

@@ -214,6 +214,19 @@ fn two_jobs_that_ask_for_one_name_take_turns() {
 }
 
 #[test]
+fn two_jobs_whose_pods_appear_crosswise_do_not_each_get_half() {
+    let scene = Scene::new("crosswise");
+    let jobs =
+        ["one", "two"].map(|name| scene.jobs.create(Volcano::job(name, 2, &[Volcano::entry("data-", "OnSuccess")])));
+    let first = scene.create_pod(&jobs[0], 1);
+    eventually("the first pod is released", || !scene.is_gated(&first));
+    let rival = scene.create_pod(&jobs[1], 0);
+    scene.await_waiting(&rival, "which can still run");
+    let second = scene.create_pod(&jobs[0], 0);
+    eventually("the first Job has all of its claims", || !scene.is_gated(&second));
+}
+
+#[test]
 fn a_remade_job_waits_for_the_dying_claim_and_reuses_the_retained_one() {
     let scene = Scene::new("remade");
     let entries = |reclaim| [Volcano::entry("scratch-", "OnJobDeletion"), Volcano::entry("model-", reclaim)];

@@ -7,10 +7,13 @@ use crate::job::Job;
 
 pub const JOB_UID: &str = "volumes.davit.dev/job-uid";
 const JOB_NAME: &str = "volumes.davit.dev/job";
+/// The claim's own name, so that a copy of it is nobody's.
+const CLAIM_NAME: &str = "volumes.davit.dev/claim";
 const RECLAIM: &str = "volumes.davit.dev/reclaim";
 
 const KIND: Kind = Kind::PERSISTENT_VOLUME_CLAIM;
 const FIELDS: &[&str] = &[
+    "metadata.annotations['volumes.davit.dev/claim']",
     "metadata.annotations['volumes.davit.dev/job']",
     "metadata.annotations['volumes.davit.dev/reclaim']",
     "metadata.deletionTimestamp",
@@ -41,6 +44,7 @@ pub struct Holder<'a> {
 
 /// `None` for a claim that the plugin did not make.
 pub fn holder(claim: &Claim) -> Option<Holder<'_>> {
+    claim.metadata.annotation(CLAIM_NAME).filter(|name| *name == claim.metadata.name)?;
     Some(Holder { name: claim.metadata.annotation(JOB_NAME)?, uid: claim.metadata.label(JOB_UID)? })
 }
 
@@ -51,7 +55,7 @@ pub fn reclaim(claim: &Claim) -> Reclaim {
 }
 
 pub fn create(name: &str, spec: &Value, reclaim: Reclaim, job: &Job) -> Result<()> {
-    let mut metadata = marks(job, reclaim);
+    let mut metadata = marks(name, job, reclaim);
     metadata["name"] = name.into();
     metadata["namespace"] = job.metadata.namespace.as_str().into();
     if reclaim != Reclaim::Retain {
@@ -65,13 +69,13 @@ pub fn create(name: &str, spec: &Value, reclaim: Reclaim, job: &Job) -> Result<(
 ///
 /// `claim` must come from a read that has its version, which lets only one of two Jobs take it.
 pub fn take_over(claim: &Claim, job: &Job) -> Result<()> {
-    let patch = json!({"metadata": marks(job, Reclaim::Retain)});
+    let patch = json!({"metadata": marks(&claim.metadata.name, job, Reclaim::Retain)});
     effects::merge_patch(&claim.target(), &patch)
         .resource_version(&claim.metadata.resource_version)
         .independent()
         .plan()
 }
 
-fn marks(job: &Job, reclaim: Reclaim) -> Value {
-    json!({"labels": {JOB_UID: job.metadata.uid}, "annotations": {JOB_NAME: job.metadata.name, RECLAIM: reclaim}})
+fn marks(name: &str, job: &Job, reclaim: Reclaim) -> Value {
+    json!({"labels": {JOB_UID: job.metadata.uid}, "annotations": {CLAIM_NAME: name, JOB_NAME: job.metadata.name, RECLAIM: reclaim}})
 }

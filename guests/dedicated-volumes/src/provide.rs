@@ -30,6 +30,7 @@ pub fn serve_pods(job: &Job, request: &Request) -> Result<()> {
     let mut provider = Provider {
         job,
         request,
+        first_claims: &request.first_claims(),
         failures: last_call::failures()?,
         decided: BTreeMap::new(),
         confirmed: BTreeMap::new(),
@@ -47,6 +48,7 @@ pub fn serve_pods(job: &Job, request: &Request) -> Result<()> {
 struct Provider<'a> {
     job: &'a Job,
     request: &'a Request,
+    first_claims: &'a BTreeMap<String, &'a Volume>,
     failures: Vec<last_call::Failure>,
     /// By claim name, since replicas can share a claim.
     decided: BTreeMap<String, Readiness>,
@@ -69,12 +71,9 @@ impl Provider<'_> {
 
         let mut is_safe = true;
         for (name, volume) in &claims {
-            if !self.decided.contains_key(name) {
-                let readiness = self.provide(name, volume)?;
-                self.decided.insert(name.clone(), readiness);
-            }
-            is_safe &= self.decided[name] == Readiness::Safe;
-            if let Readiness::Blocked(reason) = &self.decided[name]
+            let readiness = self.decide(name, volume)?;
+            is_safe &= readiness == Readiness::Safe;
+            if let Readiness::Blocked(reason) = readiness
                 && self.events < WAITING_EVENTS_PER_CALL
             {
                 self.events += 1;
@@ -94,6 +93,28 @@ impl Provider<'_> {
         pod::lift_gate(pod)
     }
 
+    fn decide(&mut self, name: &str, volume: &Volume) -> Result<Readiness> {
+        if !self.decided.contains_key(name) {
+            let readiness = self.provide(name, volume)?;
+            self.decided.insert(name.to_owned(), readiness);
+        }
+        Ok(self.decided[name].clone())
+    }
+
+    /// Why this claim may not be taken yet. See [`Request::first_claims`].
+    fn await_turn(&mut self, name: &str, volume: &Volume) -> Result<Option<Readiness>> {
+        for (first, volume) in self.first_claims.range(..=volume.claim_name(0)).filter(|(first, _)| *first != name) {
+            match self.decide(first, volume)? {
+                Readiness::Safe => {}
+                Readiness::Pending => return Ok(Some(Readiness::Pending)),
+                Readiness::Blocked(why) => {
+                    return Ok(Some(Readiness::Blocked(format!("comes after {first}, which {why}"))));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     fn provide(&mut self, name: &str, volume: &Volume) -> Result<Readiness> {
         let Some(claim) = claim::get(&self.job.metadata.namespace, name).fetch::<Claim>()? else {
             return self.make(name, volume);
@@ -102,7 +123,7 @@ impl Provider<'_> {
             return Ok(Readiness::Safe);
         }
         match claim::holder(&claim) {
-            Some(holder) if !claim.metadata.is_terminating() => self.inherit(&claim, &holder),
+            Some(holder) if !claim.metadata.is_terminating() => self.inherit(&claim, &holder, volume),
             _ => Ok(Readiness::Blocked("is being deleted, and the pod waits until it has gone".into())),
         }
     }
@@ -126,6 +147,9 @@ impl Provider<'_> {
         let Some((spec, reclaim)) = self.request.recipe(volume) else {
             return Ok(Readiness::Blocked("does not exist; create it, since the request has no volumeClaim".into()));
         };
+        if let Some(waiting) = self.await_turn(name, volume)? {
+            return Ok(waiting);
+        }
         if self.has_room() {
             if let Some(blocked) = self.blocked_by_another_jobs_pod(name)? {
                 return Ok(blocked);
@@ -139,7 +163,7 @@ impl Provider<'_> {
     }
 
     /// Takes over a claim that was made for another Job, if that Job is done with it and meant it to stay.
-    fn inherit(&mut self, claim: &Claim, holder: &Holder<'_>) -> Result<Readiness> {
+    fn inherit(&mut self, claim: &Claim, holder: &Holder<'_>, volume: &Volume) -> Result<Readiness> {
         let (name, policy) = (holder.name, claim::reclaim(claim));
         let is_owned = claim.metadata.owner_references.iter().any(|owner| owner.uid == holder.uid);
         let reason = match self.status_of(holder)? {
@@ -155,6 +179,9 @@ impl Provider<'_> {
         }
         if let Some(blocked) = self.blocked_by_another_jobs_pod(&claim.metadata.name)? {
             return Ok(blocked);
+        }
+        if let Some(waiting) = self.await_turn(&claim.metadata.name, volume)? {
+            return Ok(waiting);
         }
         if self.has_room() {
             self.live_reads += 1;

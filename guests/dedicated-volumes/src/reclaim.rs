@@ -16,9 +16,9 @@ const SOON: Duration = Duration::from_secs(1);
 
 pub fn delete_claims(job: &Job, request: &Request) -> Result<()> {
     let mut claims: Vec<Claim> = claim::of_job(&job.metadata.namespace, &job.metadata.uid).fetch()?;
-    // The name is checked too, because a user's copy of a claim carries its marks.
     claims.retain(|claim| {
         !claim.metadata.is_terminating()
+            && claim::holder(claim).is_some()
             && claim::reclaim(claim).frees_at(&job.status)
             && request.names(&claim.metadata.name)
     });

@@ -1,9 +1,14 @@
 //! A whole Job's request: which claim each replica gets.
 
+use std::collections::BTreeMap;
+
 use davit_sdk::{Value, names};
 
 use crate::entry::{self, Entry, Reclaim};
 use crate::job::{ANNOTATION, Job};
+
+/// In a whole Job. Every entry is compared with every other, at each admission.
+const MAX_ENTRIES: usize = 256;
 
 pub struct Request {
     tasks: Vec<Task>,
@@ -42,6 +47,9 @@ impl Request {
             let volumes = entries.into_iter().map(|entry| Volume::new(entry, job_name, &name)).collect();
             let pod_prefix = format!("{job_name}-{name}-");
             tasks.push(Task { position, name, pod_prefix, replicas: task.replicas, volumes });
+            if tasks.iter().map(|task| task.volumes.len()).sum::<usize>() > MAX_ENTRIES {
+                return Err(format!("the tasks' {ANNOTATION} have more than {MAX_ENTRIES} entries in all"));
+            }
         }
         Ok(Self { tasks })
     }
@@ -66,6 +74,13 @@ impl Request {
         let sharers = || self.volumes().filter(|other| other.naming == volume.naming).map(|other| &other.entry);
         let spec = sharers().find_map(|entry| entry.volume_claim.as_ref())?;
         Some((spec, sharers().find_map(|entry| entry.reclaim).unwrap_or_default()))
+    }
+
+    /// The first claim of each volume that the plugin can make, by name. Jobs take these in order, and before the rest of
+    /// their volumes' claims, so that two Jobs never each hold a part of what both need.
+    pub fn first_claims(&self) -> BTreeMap<String, &Volume> {
+        let running = self.tasks.iter().filter(|task| task.replicas > 0).flat_map(|task| &task.volumes);
+        running.filter(|volume| self.recipe(volume).is_some()).map(|volume| (volume.claim_name(0), volume)).collect()
     }
 
     /// Whether a replica has this claim, or had it before a scale-down.
@@ -196,6 +211,19 @@ mod tests {
             pairs.iter().flat_map(|(job, task)| claims(&request(job, &[(task, 2, entries.clone())]))).collect();
         assert_eq!(all.len(), 16);
         assert!(all.iter().all(|name| names::is_dns_subdomain(name)));
+    }
+
+    #[test]
+    fn a_job_has_a_bounded_number_of_entries() {
+        let entries: Value =
+            (0..64).map(|n| json!({"mountPath": format!("/{n}"), "volumeClaimName": format!("c{n}")})).collect();
+        let task = json!({"template": {"metadata": {"annotations": {ANNOTATION: entries.to_string()}}}});
+        let refusal = |tasks| {
+            let job = json!({"metadata": {"name": "j"}, "spec": {"tasks": vec![&task; tasks]}});
+            Request::of(&serde_json::from_value(job).unwrap()).err()
+        };
+        assert_eq!(refusal(4), None);
+        assert!(refusal(5).unwrap().contains("more than 256 entries"));
     }
 
     #[test]

@@ -37,12 +37,12 @@ fixtures:
     namespace: lab
     finalizers: [kubernetes.io/pvc-protection]
     labels: {volumes.davit.dev/job-uid: uid-demo}
-    annotations: {volumes.davit.dev/job: demo, volumes.davit.dev/reclaim: OnSuccess}
+    annotations: &marks {volumes.davit.dev/claim: pvc-0, volumes.davit.dev/job: demo, volumes.davit.dev/reclaim: OnSuccess}
   retained: &retained
     name: pvc-0
     namespace: lab
     labels: {volumes.davit.dev/job-uid: uid-other}
-    annotations: {volumes.davit.dev/job: other, volumes.davit.dev/reclaim: Retain}
+    annotations: {volumes.davit.dev/claim: pvc-0, volumes.davit.dev/job: other, volumes.davit.dev/reclaim: Retain}
   released: &released {kind: Pod, metadata: {name: demo-task-0}, spec: {schedulingGates: [{name: example.com/quota}]}}
 given:
   objects: [*job]
@@ -87,6 +87,22 @@ cases:
           objects: [*released, {kind: PersistentVolumeClaim, metadata: {name: pvc-0, labels: {volumes.davit.dev/job-uid: uid-demo}}}]
       - merge: [*completed]
         expect: {plan: []}
+  - name: a Job takes no later claim while another Job has the first
+    given:
+      objects:
+        - *other
+        - {<<: *claim, metadata: *retained}
+        - <<: *pod
+          metadata: {name: demo-task-1, namespace: lab, ownerReferences: [*owner]}
+          spec:
+            volumes: [{name: dedicated-volume-0, persistentVolumeClaim: {claimName: pvc-1}}]
+            schedulingGates: [{name: volumes.davit.dev/claims}]
+    reconcile: {}
+    expect:
+      plan: [{event: {message: "Claim pvc-1 comes after pvc-0, which belongs to Job other, which can still run."}}]
+    then:
+      - delete: [{kind: Job, namespace: lab, name: other}]
+        expect: {objects: [{kind: PersistentVolumeClaim, metadata: {name: pvc-1}}]}
   - name: a claim that the garbage collector has yet to reach is not taken over
     given:
       objects:
@@ -99,6 +115,7 @@ cases:
       objects:
         - *completed
         - {<<: *claim, metadata: {<<: *ours, name: backup}}
+        - {<<: *claim, metadata: {<<: *ours, name: pvc-20300101}}
         - {<<: *claim, metadata: {<<: *ours, labels: {volumes.davit.dev/job-uid: uid-other}}}
     reconcile: {}
     expect: {plan: []}
@@ -116,7 +133,7 @@ cases:
     reconcile: {}
     expect: {objects: [{kind: PersistentVolumeClaim, metadata: {name: pvc-0, finalizers: [example.com/backup]}}]}
   - name: a claim kept from before a scale-down is freed too
-    given: {objects: [*completed, {<<: *claim, metadata: {<<: *ours, name: pvc-7}}]}
+    given: {objects: [*completed, {<<: *claim, metadata: {<<: *ours, name: pvc-7, annotations: {<<: *marks, volumes.davit.dev/claim: pvc-7}}}]}
     reconcile: {}
     expect: {absent: [{kind: PersistentVolumeClaim}]}
   - name: nothing is freed when the pods cannot be read

@@ -64,6 +64,8 @@ fn keep_own_group(name: &str, group: Option<&Group>, pod: &Pod) -> Result<()> {
     match group {
         // What a vanishing owner gave the group, such as its queue, is not taken from the pods that still run.
         Some(_) if chain.iter().any(Owner::is_going) => Ok(()),
+        // A pod of some other workload may join a group, but does not speak for it.
+        Some(_) if height.is_none() && !is_for_pod => Ok(()),
         Some(group) => contents.update(group),
         None if is_for_pod => create(name, pod, Some(pod.owner_reference()), &contents),
         None => create(name, pod, height.and_then(|height| lasting_reference(&chain[height])), &contents),

@@ -1,5 +1,7 @@
 //! What pods count for in a ResourceQuota, which is what Volcano puts in `minResources`.
 
+use std::collections::BTreeSet;
+
 use davit_sdk::Quantity;
 use davit_sdk::views::{PodSpec, Requirements, Resources};
 
@@ -29,32 +31,14 @@ pub fn of_pods(spec: &PodSpec, count: i32) -> Resources {
 
 /// The most that the pod's containers need at one time, unless the pod as a whole says otherwise.
 fn total(spec: &PodSpec, part: fn(&Requirements) -> &Resources) -> Resources {
-    let mut running = Resources::new();
-    let mut peak = Resources::new();
-    for container in &spec.init_containers {
-        let mut starting = running.clone();
-        add(&mut starting, part(&container.resources));
-        raise(&mut peak, &starting);
-        if container.is_sidecar() {
-            running = starting;
-        }
-    }
-    for container in &spec.containers {
-        add(&mut running, part(&container.resources));
-    }
-    raise(&mut running, &peak);
-    running.extend(part(&spec.resources).clone());
-    running
+    let containers = spec.init_containers.iter().chain(&spec.containers);
+    let names: BTreeSet<_> = containers.flat_map(|container| part(&container.resources).keys()).collect();
+    let peak = |name| spec.peak(|container| part(&container.resources).get(name).copied().unwrap_or_default());
+    names.into_iter().map(|name| (name.clone(), peak(name))).chain(part(&spec.resources).clone()).collect()
 }
 
 fn add(sum: &mut Resources, more: &Resources) {
     for (name, amount) in more {
         *sum.entry(name.clone()).or_default() += *amount;
-    }
-}
-
-fn raise(peak: &mut Resources, other: &Resources) {
-    for (name, amount) in other {
-        peak.entry(name.clone()).and_modify(|held| *held = (*amount).max(*held)).or_insert(*amount);
     }
 }

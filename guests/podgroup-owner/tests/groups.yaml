@@ -39,6 +39,17 @@ cases:
                 {pods: "1", count/pods: "1", cpu: 500m, requests.cpu: 500m, limits.memory: 1Gi,
                  nvidia.com/gpu: "1", requests.nvidia.com/gpu: "1"}
           status: null
+  - name: a pod of another workload that names the group does not change it
+    reconcile: {}
+    then:
+      - put:
+          - <<: *pod
+            metadata:
+              name: guest
+              namespace: shop
+              creationTimestamp: "2029-06-01T00:00:00Z"
+              annotations: {<<: *linked, scheduling.volcano.sh/queue-name: own}
+        expect: {writes: 0}
   - name: follows the newest pod, and takes back what that one lacks
     given:
       objects:

@@ -12,6 +12,7 @@ use davit_sdk::{Quantity, Timestamp, clock, log};
 use serde::{Deserialize, Serialize};
 
 use crate::Pod;
+use crate::convert::pod_limit;
 use crate::settings::{Native, Resource, Settings};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -31,7 +32,11 @@ impl Offer {
             Native::Memory => usage.memory_working_set_bytes,
         };
         let holders = pods.iter().filter(|pod| resource.held_by(pod) > 0);
-        let theirs = holders.filter_map(|pod| figure(node::pod_usage(&pod.metadata.uid).ok()?));
+        let theirs = holders.filter_map(|pod| {
+            let used = figure(node::pod_usage(&pod.metadata.uid).ok()?)?;
+            // A small purchase must not make the pod's containers on native resources look idle.
+            Some(if pod_limit(pod, resource).is_some() { used } else { used.min(resource.held_by(pod)) })
+        });
         let (sample, now) = (theirs.fold(figure(node)?, u64::saturating_sub) as f64, clock::now());
         let average = match self.average {
             Some((at, average)) if settings.smoothing_seconds > 0 => {

@@ -1,5 +1,7 @@
 //! Turns extended limits into cgroup limits.
 
+use std::num::Saturating;
+
 use davit_sdk::node::{self, Limits};
 use davit_sdk::views::Container;
 
@@ -34,17 +36,8 @@ pub fn limit(pod: &Pod, cpu: &Resource, memory: &Resource, percent: u64) {
     set(None, limits);
 }
 
-/// The most that the pod's containers need at once: an init container runs beside only the sidecars before it.
 pub fn at_peak(pod: &Pod, amount: impl Fn(&Container) -> u64) -> u64 {
-    let (mut sidecars, mut starting) = (0_u64, 0);
-    for container in &pod.spec.init_containers {
-        let together = sidecars.saturating_add(amount(container));
-        starting = together.max(starting);
-        if container.is_sidecar() {
-            sidecars = together;
-        }
-    }
-    pod.spec.containers.iter().map(amount).fold(sidecars, u64::saturating_add).max(starting)
+    pod.spec.peak(|container| Saturating(amount(container))).0
 }
 
 fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
@@ -52,7 +45,7 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
 }
 
 /// A pod has a limit only if every container has.
-fn pod_limit(pod: &Pod, resource: &Resource) -> Option<u64> {
+pub fn pod_limit(pod: &Pod, resource: &Resource) -> Option<u64> {
     let limited = containers(pod).all(|container| resource.limit_of(container).is_some());
     limited.then(|| at_peak(pod, |container| resource.limit_of(container).unwrap_or(0)))
 }

@@ -62,6 +62,18 @@ cases:
     node: {usage: {cpuMillicores: 3500}, pods: {uid-batch: {cpuMillicores: 1200}}}
     expect: {nodeStatus: {resources: {gocrane.io/cpu: "3"}}}
 
+  - name: what a buyer's native containers use is not idle, and a vast limit stops nothing
+    given:
+      objects:
+        - <<: *holder
+          spec:
+            nodeName: n1
+            containers:
+              - {name: work, resources: {limits: {gocrane.io/cpu: "1"}}}
+              - {name: native, resources: {limits: {memory: "1e30"}}}
+    node: {usage: {cpuMillicores: 6000}, pods: {uid-batch: {cpuMillicores: 6000}}}
+    expect: {nodeStatus: {resources: {gocrane.io/cpu: "3"}}}
+
   - name: 4 cores all busy, a pod holds 1 gives 1
     given:
       objects:

@@ -15,7 +15,7 @@ const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 /// A Kubernetes quantity such as `500m` or `8Gi`, exact to a billionth.
 ///
-/// Quantities compare by value, and print in the API server's canonical form. Arithmetic saturates near 10^29.
+/// Quantities compare by value, and print in the API server's canonical form. Parsing and arithmetic saturate near 10^29.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quantity {
     nanos: i128,
@@ -83,10 +83,11 @@ impl Quantity {
         } else {
             (Notation::Exponent, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into())
         };
-        let nanos = scale(&digits, exponent + 9 - i64::try_from(fraction.len()).ok()?);
+        // Refusing what the API server has stored would let one object fail every read that includes it.
+        let nanos = scale(&digits, exponent + 9 - i64::try_from(fraction.len()).ok()?).unwrap_or(i128::MAX);
         // The API server caps only binary quantities.
         let cap = Self::from_units(i64::MAX).nanos;
-        let nanos = if notation == Notation::Binary { nanos.unwrap_or(cap).min(cap) } else { nanos? };
+        let nanos = if notation == Notation::Binary { nanos.min(cap) } else { nanos };
         Some(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, notation })
     }
 

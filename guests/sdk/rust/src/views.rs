@@ -31,6 +31,21 @@ pub struct PodSpec {
     pub overhead: Resources,
 }
 
+impl PodSpec {
+    /// The most of an amount that the containers need at once: an init container runs beside only the sidecars before it.
+    pub fn peak<T: Copy + Default + Ord + std::ops::Add<Output = T>>(&self, amount: impl Fn(&Container) -> T) -> T {
+        let (mut sidecars, mut starting) = (T::default(), T::default());
+        for container in &self.init_containers {
+            let together = sidecars + amount(container);
+            starting = together.max(starting);
+            if container.is_sidecar() {
+                sidecars = together;
+            }
+        }
+        starting.max(self.containers.iter().fold(sidecars, |sum, container| sum + amount(container)))
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {

@@ -29,9 +29,10 @@ fn quantities_print_in_canonical_form() {
     for (text, canonical) in cases {
         assert_eq!(text.parse::<Quantity>().unwrap().to_string(), canonical, "{text}");
     }
-    for text in ["", ".", "Gi", "1gi", "1 Gi", "1.2.3", "1e", "1e1.5", "--1", "1K", "1e30"] {
+    for text in ["", ".", "Gi", "1gi", "1 Gi", "1.2.3", "1e", "1e1.5", "--1", "1K"] {
         assert!(text.parse::<Quantity>().is_err(), "{text}");
     }
+    assert_eq!("1e30".parse::<Quantity>().unwrap().units(), i64::MAX);
 }
 
 #[test]
