@@ -13,6 +13,7 @@ mod audit;
 mod load;
 mod pods;
 mod report;
+mod scale;
 mod sharing;
 mod subject;
 mod websites;
@@ -22,13 +23,14 @@ use std::process::{Command, ExitCode};
 
 use davit_tests::{Run, davit_path, repository};
 
-const ROWS: [(&str, fn()); 10] = [
+const ROWS: [(&str, fn()); 11] = [
     ("admission", admission::beside_peers),
     ("sizes", admission::sizes),
     ("neighbour", admission::neighbour),
     ("languages", admission::languages),
     ("websites", websites::converge),
     ("workflow", workflow::steps),
+    ("scale", scale::tenfold),
     ("agent", agent),
     // These share one cluster, whose pods only grow in number.
     ("plugins", sharing::plugins),

@@ -66,6 +66,19 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 #[derive(Default)]
 pub struct CpuMark(HashMap<PathBuf, u64>);
 
+impl CpuMark {
+    pub fn of(process: u32) -> Self {
+        let threads = fs::read_dir(format!("/proc/{process}/task")).unwrap().flatten();
+        let time = |thread: &Path| fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse().ok();
+        Self(threads.filter_map(|thread| Some((thread.path(), time(&thread.path())?))).collect())
+    }
+
+    /// In seconds, user and system.
+    pub fn since(&self, earlier: &Self) -> f64 {
+        self.0.iter().map(|(thread, time)| time - earlier.0.get(thread).unwrap_or(&0)).sum::<u64>() as f64 / 1e9
+    }
+}
+
 pub struct Subject {
     pub process: Process,
     pub started: Instant,
@@ -121,15 +134,11 @@ impl Subject {
     }
 
     pub fn cpu_mark(&self) -> CpuMark {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap().flatten();
-        let time = |thread: &Path| fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse().ok();
-        CpuMark(threads.filter_map(|thread| Some((thread.path(), time(&thread.path())?))).collect())
+        CpuMark::of(self.process.id())
     }
 
-    /// In seconds, user and system.
     pub fn cpu_since(&self, mark: &CpuMark) -> f64 {
-        let now = self.cpu_mark().0;
-        now.iter().map(|(thread, time)| time - mark.0.get(thread).unwrap_or(&0)).sum::<u64>() as f64 / 1e9
+        self.cpu_mark().since(mark)
     }
 
     pub fn await_idle(&self) {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use davit_tests::{Cluster, ClusterOptions, Value, free_port, guest, json, repository};
+use davit_tests::{Cluster, ClusterOptions, Objects, Value, free_port, guest, json, repository};
 
 use crate::audit::{Audit, Request};
 use crate::pods::in_parallel;
@@ -11,11 +11,13 @@ use crate::report::{at_most, figures, title};
 use crate::subject::{self, CpuMark, Subject, until};
 
 const SITES: usize = 1000;
+pub const FLAGS: [&str; 2] = ["--concurrency=8", "--write-rate=1000000"];
 const WEBSITE: &str = "examples.davit.dev/v1/Website";
 
 struct Phase {
     seconds: f64,
     cpu: f64,
+    api_server_cpu: f64,
     requests: f64,
     /// What is in the cluster afterwards.
     outcome: Vec<Value>,
@@ -26,6 +28,18 @@ pub fn cluster() -> Cluster {
     let cluster = Cluster::start_with(ClusterOptions { manifests, without_crds: true, ..ClusterOptions::default() });
     cluster.namespace("shop");
     cluster
+}
+
+fn name(index: usize) -> String {
+    format!("site-{index:04}")
+}
+
+pub fn make_sites(cluster: &Cluster, count: usize) -> Objects {
+    let sites = cluster.objects(WEBSITE, "shop");
+    in_parallel(0..count, |index| {
+        sites.create(json!({"metadata": {"name": name(index)}, "spec": {"image": "web:1"}}));
+    });
+    sites
 }
 
 /// All that the two controllers must agree on: not addresses that the server picks, nor Davit's own marks.
@@ -46,30 +60,29 @@ fn outcome(cluster: &Cluster, generation: u64) -> Vec<Value> {
 }
 
 /// A site's status is written after its children, so the phase ends with the last site's.
-fn await_statuses(audit: &mut Audit) {
+pub fn await_statuses(audit: &mut Audit, sites: usize) {
     let (mut written, mut read) = (HashSet::new(), 0);
     until("every site has its status", || {
         let requests = audit.requests();
         let statuses = requests[read..].iter().filter(|request| request.path().ends_with("/status"));
         written.extend(statuses.map(|request| request.path().to_owned()));
         read = requests.len();
-        written.len() == SITES
+        written.len() == sites
     });
 }
 
 /// The two phases, and the writes at rest: after them, and after a restart.
 fn run(start: impl Fn(&Cluster) -> Subject) -> ([Phase; 2], f64) {
     let cluster = cluster();
-    let (sites, name) = (cluster.objects(WEBSITE, "shop"), |index: usize| format!("site-{index:04}"));
-    in_parallel(0..SITES, |index| {
-        sites.create(json!({"metadata": {"name": name(index)}, "spec": {"image": "web:1"}}));
-    });
+    let sites = make_sites(&cluster, SITES);
     let phase = |subject: &Subject, mut audit: Audit, began: Instant, mark: CpuMark, generation| {
-        await_statuses(&mut audit);
+        let api_server = CpuMark::of(cluster.api_server_id());
+        await_statuses(&mut audit, SITES);
         let seconds = began.elapsed().as_secs_f64();
+        let api_server_cpu = CpuMark::of(cluster.api_server_id()).since(&api_server);
         subject.await_idle();
         let (cpu, requests) = (subject.cpu_since(&mark), audit.count(|_| true));
-        Phase { seconds, cpu, requests, outcome: outcome(&cluster, generation) }
+        Phase { seconds, cpu, api_server_cpu, requests, outcome: outcome(&cluster, generation) }
     };
     let audit = Audit::from_now(&cluster);
     let subject = start(&cluster);
@@ -95,15 +108,19 @@ pub fn converge() {
     title("1,000 websites to convergence, then a change to all");
     let module = [guest("website")];
     subject::compile(&module);
-    let flags = ["--concurrency=8", "--write-rate=1000000"];
-    let (ours, writes_at_rest) = run(|cluster| Subject::davit_on(cluster, free_port(), &module, &flags));
+    let (ours, writes_at_rest) = run(|cluster| Subject::davit_on(cluster, free_port(), &module, &FLAGS));
     let (theirs, _) = run(|cluster| Subject::peer(cluster, &["-concurrency=8"]));
     for (name, (ours, theirs)) in ["create", "change"].into_iter().zip(ours.iter().zip(&theirs)) {
         for (ours, theirs) in ours.outcome.iter().zip(&theirs.outcome) {
             assert_eq!(ours, theirs, "the two controllers disagree");
         }
         for (who, phase) in [("Davit", ours), ("controller-runtime", theirs)] {
-            let costs = [(phase.seconds, "s"), (phase.cpu, "s CPU"), (phase.requests, "requests")];
+            let costs = [
+                (phase.seconds, "s"),
+                (phase.cpu, "s CPU"),
+                (phase.requests, "requests"),
+                (phase.api_server_cpu, "s of the API server's CPU"),
+            ];
             figures(&format!("{name}: {who}"), &costs);
         }
         at_most(&format!("time to {name} / the peer's"), ours.seconds / theirs.seconds, 1.0);
