@@ -51,7 +51,7 @@ impl Cache {
             let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
             Some(bytes)
         };
-        tokio::task::spawn_blocking(read).await.ok()?
+        crate::blocking::run(read).await.ok()?
     }
 
     async fn write(&self, name: String, bytes: Bytes) {
@@ -62,7 +62,7 @@ impl Cache {
                 tracing::warn!(dir = %dir.display(), %error, "cannot cache a download; a restart will fetch it again");
             }
         };
-        let _ = tokio::task::spawn_blocking(write).await;
+        let _ = crate::blocking::run(write).await;
     }
 }
 

@@ -27,7 +27,7 @@ impl Digest {
     /// Hashes off the async threads: a large module takes long enough to delay admission.
     pub(crate) async fn of_large(bytes: &bytes::Bytes) -> Self {
         let shared = bytes.clone();
-        tokio::task::spawn_blocking(move || Self::of(&shared)).await.unwrap_or_else(|_| Self::of(bytes))
+        crate::blocking::run(move || Self::of(&shared)).await.unwrap_or_else(|_| Self::of(bytes))
     }
 }
 

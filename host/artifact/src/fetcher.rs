@@ -131,7 +131,7 @@ impl Fetcher {
     async fn read(&self, path: PathBuf) -> Result<Bytes, Error> {
         let limit = self.config.max_size;
         let shared = path.clone();
-        let read = tokio::task::spawn_blocking(move || read_at_most(&shared, limit)).await;
+        let read = crate::blocking::run(move || read_at_most(&shared, limit)).await;
         let bytes = read.unwrap_or_else(|error| Err(error.into())).map_err(|cause| Error::Read { path, cause })?;
         bytes.ok_or(Error::TooLarge { limit })
     }

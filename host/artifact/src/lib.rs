@@ -5,6 +5,7 @@
 //! its own disk cache included. What it returns names the same bytes for good, so a tag is resolved
 //! once and every replica can run that digest.
 
+mod blocking;
 mod cache;
 pub mod credentials;
 mod digest;

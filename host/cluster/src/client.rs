@@ -171,7 +171,7 @@ impl Cluster {
             let response = self.client.send(request).await?;
             Ok::<_, ApiError>((response.status(), response.into_body().collect_bytes().await?))
         };
-        let (status, body) = tokio::time::timeout(TIMEOUT, exchange)
+        let (status, body) = tokio::time::timeout(TIMEOUT, std::pin::pin!(exchange))
             .await
             .map_err(|_| ApiError::new(0, "the API server did not answer"))??;
         if !status.is_success() {

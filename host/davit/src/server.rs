@@ -12,13 +12,15 @@ use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::tls::Tls;
 
+/// rustls asks for 4 KiB at a time, which would take two system calls for a usual review.
+const TLS_RECORD: usize = 17 << 10;
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it is never the host that closes one under a request.
 const IDLE: Duration = Duration::from_mins(3);
@@ -81,7 +83,7 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, handler: impl Handle
         let (stop, counted) = (stop.clone(), http1.token());
         tokio::spawn(async move {
             let Some(acceptor) = acceptor else { return converse(stream, peer, handler, watcher, stop).await };
-            match tokio::time::timeout(HANDSHAKE, acceptor.accept(stream)).await {
+            match tokio::time::timeout(HANDSHAKE, acceptor.accept(BufReader::with_capacity(TLS_RECORD, stream))).await {
                 Ok(Ok(stream)) => {
                     let _counted = (stream.get_ref().1.alpn_protocol() != Some(b"h2")).then_some(counted);
                     converse(stream, peer, handler, watcher, stop).await;
@@ -108,7 +110,8 @@ async fn converse(
         let is_last = stop.is_cancelled() && request.version() < http::Version::HTTP_2;
         let handler = handler.clone();
         async move {
-            let mut response = handler.handle(request, peer).await;
+            // Boxed, or hyper would copy the whole large future for each request.
+            let mut response = Box::pin(handler.handle(request, peer)).await;
             if is_last {
                 response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
             }

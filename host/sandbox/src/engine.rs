@@ -168,5 +168,8 @@ impl Inner {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, compile::Error> {
+    // More would be no faster, and the allocator would keep each thread's copy of a module's code.
+    static TURNS: Semaphore = Semaphore::const_new(2);
+    let _turn = TURNS.acquire().await;
     tokio::task::spawn_blocking(work).await.map_err(|error| std::io::Error::other(error).into())
 }

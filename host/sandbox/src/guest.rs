@@ -1,5 +1,6 @@
 //! A module with its settings and limits, and the one call path.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -126,7 +127,11 @@ impl Guest {
 
     async fn take_turns(&self, role: Role, started: Instant) -> Result<impl Sized, CallError> {
         let own = if role == Role::Admission { &self.shared.admission_turns } else { &self.shared.other_turns };
-        let both = async { (own.acquire().await, self.shared.module.engine.0.instances.acquire().await) };
+        let instances = &self.shared.module.engine.0.instances;
+        if let (Ok(own), Ok(instance)) = (own.try_acquire(), instances.try_acquire()) {
+            return Ok((Ok(own), Ok(instance)));
+        }
+        let both = async { (own.acquire().await, instances.acquire().await) };
         let timeout = self.timeout(role);
         tokio::time::timeout_at((started + timeout).into(), both).await.map_err(|_| CallError::Busy(timeout))
     }
@@ -161,7 +166,9 @@ impl Guest {
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(give_way)))
         });
         let _ticking = engine.ticker.keep_ticking();
-        match tokio::time::timeout_at(deadline.into(), self.invoke(store)).await {
+        // Pinned in place, since the future is large and would be copied.
+        let invoked = tokio::time::timeout_at(deadline.into(), pin!(self.invoke(store))).await;
+        match invoked {
             Ok(Ok(returned)) => returned.map_err(|message| CallError::Returned(bounded(message))),
             Ok(Err(error)) => Err(explain(&error, store.data())),
             Err(_) => Err(CallError::TimedOut(timeout)),

@@ -87,13 +87,13 @@ pub fn sizes() {
 
 pub fn neighbour() {
     // Long enough for the spinning calls to time out and start anew several times.
-    const SECONDS: u32 = 7;
+    const SECONDS: u32 = 15;
     title("Beside a plugin that spins on every call, on the same core");
     let rig = Rig::new();
     let davit = rig.davit(&[guest("no-privileged"), built("rust.wasm")]);
     check_answers(&rig, &davit, USUAL_BYTES);
     let file = allowed_review(&rig, USUAL_BYTES);
-    let alone = davit.load(&file, 3);
+    let alone = davit.load(&file, SECONDS);
     let _spinning = Process::spawn(&mut wrk(&davit.url.replace("no-privileged/pods", "probe/spin"), &file, 600));
     until("a spinning call has timed out", || davit.subject.calls(r#"plugin="probe""#) > 0.0);
     let beside = davit.load(&file, SECONDS);

@@ -13,7 +13,8 @@ use crate::subject::{self, Subject, on_core};
 
 const CONNECTIONS: usize = 16;
 const ROUNDS: usize = 3;
-const ROUND_SECONDS: u32 = 2;
+/// wrk answers nothing while it opens its connections. In a short round that stall would be the 99th percentile.
+const ROUND_SECONDS: u32 = 8;
 
 /// One certificate for all servers, and the files of a run.
 pub struct Rig {
