@@ -1,7 +1,7 @@
 //! Reads and writes of one knob, in each version's files.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use crate::knob::Reading;
@@ -21,7 +21,10 @@ pub enum FileError {
 }
 
 pub(crate) fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, FileError> {
-    let text = fs::read_to_string(path).map_err(|cause| FileError::Read { path: path.to_owned(), cause })?;
+    // These files have no size to ask for, and `take` spares that system call and the small first read.
+    let mut text = String::with_capacity(4096);
+    let whole = File::open(path).and_then(|file| file.take(u64::MAX).read_to_string(&mut text));
+    whole.map_err(|cause| FileError::Read { path: path.to_owned(), cause })?;
     parse(&text).ok_or_else(|| FileError::Parse { path: path.to_owned(), text: text.chars().take(80).collect() })
 }
 

@@ -71,6 +71,9 @@ impl Bodies {
                 if text.is_empty() && body.is_end_stream() {
                     return Ok((data, room));
                 }
+                // Growing step by step would copy a large review several times. Pages count only once they are written.
+                let to_come = usize::try_from(body.size_hint().lower()).unwrap_or_default().min(self.max_size);
+                text.reserve(data.len() + to_come);
                 text.extend_from_slice(&data);
             }
             Ok((text.freeze(), room))

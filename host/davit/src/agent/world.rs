@@ -1,5 +1,6 @@
 //! What a node hook reads: the cluster, and its node's figures.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,7 +11,7 @@ use bytes::Bytes;
 use davit_api::policy::Reach;
 use davit_api::query::{Get, List};
 use davit_api::{KindInfo, Policy, ReadError, World, http, node};
-use davit_cgroup::{Layout, Meter, Subject};
+use davit_cgroup::{Layout, Meter, Subject, Usage};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -56,11 +57,13 @@ pub struct NodeWorld {
     cluster: Arc<dyn World>,
     gauges: Arc<Gauges>,
     missed_something: AtomicBool,
+    /// A call that asks twice gets one answer, and reads the files once.
+    measured: Mutex<HashMap<Subject, Usage>>,
 }
 
 impl NodeWorld {
     pub fn new(cluster: Arc<dyn World>, gauges: Arc<Gauges>) -> Self {
-        Self { cluster, gauges, missed_something: AtomicBool::new(false) }
+        Self { cluster, gauges, missed_something: AtomicBool::new(false), measured: Mutex::default() }
     }
 
     /// Whether every read was answered. A refusal, or a kind that is not served, is an answer.
@@ -93,9 +96,10 @@ impl World for NodeWorld {
     }
 
     async fn usage(&self, subject: &node::Subject) -> Result<node::Usage, ReadError> {
+        let measure = |subject: &Subject| self.gauges.meter.lock().measure(subject, Instant::now());
         let located = self.gauges.locate(subject);
         let usage =
-            located.map(|subject| self.gauges.meter.lock().measure(&subject, Instant::now())).unwrap_or_default();
+            located.map(|subject| *self.measured.lock().entry(subject).or_insert_with_key(measure)).unwrap_or_default();
         Ok(node::Usage {
             cpu_millicores: usage.cpu_millicores,
             memory_working_set_bytes: usage.memory_working_set_bytes,
