@@ -138,7 +138,8 @@ fn break_cache(rig: &mut Rig, leader: usize, edits: &mut Edits, problem: ErrorKi
         skip("needs unshare and user namespaces for a broken cache disk");
         return edits.round();
     };
-    rig.replicas[leader].host.terminate();
+    // These replicas are local runs, which unlike pods take their webhooks with them when they are asked to stop.
+    rig.replicas[leader].host.kill();
     edits.round();
     rig.replicas[leader] = rig.start_replica(Some(&disk.path()));
     rig.replicas[leader].host.await_log("cannot write the compile cache");
