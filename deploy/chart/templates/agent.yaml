@@ -44,6 +44,8 @@ spec:
             - {name: TOKIO_WORKER_THREADS, value: "2"}
             # Huge pages would more than double its heap.
             - {name: MIMALLOC_ALLOW_THP, value: "0"}
+            # It works in short bursts, and gives their memory back at once.
+            - {name: MIMALLOC_PURGE_DELAY, value: "0"}
             {{- range $agent.extraEnv }}
             - {{ toJson . }}
             {{- end }}
