@@ -1275,7 +1275,7 @@ spec:
             weight: 100
       containers:
         - name: davit
-          image: "localhost/davit:0.1.0"
+          image: "localhost/davit:0.1.1"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false

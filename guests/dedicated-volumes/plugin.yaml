@@ -1,7 +1,7 @@
 apiVersion: davit.dev/v1alpha1
 kind: PluginManifest
 name: dedicated-volumes
-version: 0.1.0
+version: 0.1.1
 description: Gives each replica of a Volcano Job its own volume claim, and frees it when the Job says so.
 settingsSchema:
   type: object

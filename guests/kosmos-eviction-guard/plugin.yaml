@@ -1,7 +1,7 @@
 apiVersion: davit.dev/v1alpha1
 kind: PluginManifest
 name: kosmos-eviction-guard
-version: 0.1.0
+version: 0.1.1
 description: Keeps Kubernetes from evicting the pods of a kosmos node whose link is down.
 settingsSchema:
   type: object

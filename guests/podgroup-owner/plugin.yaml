@@ -1,7 +1,7 @@
 apiVersion: davit.dev/v1alpha1
 kind: PluginManifest
 name: podgroup-owner
-version: 0.1.0
+version: 0.1.1
 description: Gives pods a Volcano PodGroup that has the right owner and is released when they finish.
 settingsSchema:
   type: object

@@ -1,7 +1,7 @@
 apiVersion: davit.dev/v1alpha1
 kind: PluginManifest
 name: reclaimed-resources
-version: 0.1.0
+version: 0.1.1
 description: Sells a node's idle CPU and memory as extended resources, and holds pods to what they bought.
 settingsSchema:
   type: object

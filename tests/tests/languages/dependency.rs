@@ -29,7 +29,18 @@ fn a_clone_holds_no_sdk_and_builds() {
 }
 
 #[test]
-fn a_pin_of_another_version_names_the_line_to_change() {
+fn a_clone_that_pins_an_earlier_release_builds() {
+    for (language, file) in [("rust", "Cargo.toml"), ("go", "go.mod")] {
+        let project = Project::new("earlier", &["--lang", language]);
+        project.edit(file, CARRIED_SDK, ".davit/sdk-0.1.0");
+        let built = clone_of(&project).davit(&["build"]).finish();
+        let names_the_mend = built.stderr.contains(&format!("Change .davit/sdk-0.1.0 to {CARRIED_SDK} in {file}"));
+        assert!(built.code == Some(0) && names_the_mend, "{built:?}");
+    }
+}
+
+#[test]
+fn a_pin_of_an_unknown_version_names_the_line_to_change() {
     for (language, file) in
         [("rust", "Cargo.toml"), ("go", "go.mod"), ("python", "requirements.txt"), ("js", "package.json")]
     {

@@ -1,13 +1,15 @@
 //! The SDK as a project's dependency, named on one line of the language's own dependency file.
 //!
 //! That line has a git tag, or a path. The path `.davit/sdk-VERSION` stands for the SDK that this version of the
-//! program carries. It is unpacked there on demand and stays out of git, so it is the same on every machine.
+//! program carries. It is unpacked there on demand and stays out of git, so it is the same on every machine. The SDK
+//! only grows, so it also stands in for an earlier one that a clone lacks.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use davit_json::encoding;
+use semver::Version;
 use url::Url;
 
 use super::{Language, carried};
@@ -30,7 +32,7 @@ impl Source {
         Ok(match language {
             Language::Rust => format!("{{ git = \"{url}\", tag = \"{tag}\" }}"),
             Language::Go => {
-                let is_version = tag.strip_prefix('v').is_some_and(|rest| semver::Version::parse(rest).is_ok());
+                let is_version = tag.strip_prefix('v').is_some_and(|rest| Version::parse(rest).is_ok());
                 ensure!(is_version, "Go takes only a tag such as v1.2.0, and not {tag}");
                 format!("{}/guests/sdk/go {tag}", go_repository(url)?)
             }
@@ -90,15 +92,32 @@ pub fn provide(language: Language, dir: &Path) -> anyhow::Result<Option<PathBuf>
     let text = encoding::decode(&bytes).text;
     let Some(version) = pinned_version(&text) else { return Ok(None) };
     let folder = dir.join(format!("{PREFIX}{version}"));
-    if version == VERSION {
-        unpack(language, &dir.join(HOME), &folder).with_context(|| format!("cannot write {}", folder.display()))?;
-    } else if !folder.is_dir() {
+    let stands_in = version != VERSION && !folder.is_dir();
+    if stands_in && !can_replace(VERSION, version) {
         bail!(
             "{file} pins the SDK of davit {version}, and this is davit {VERSION}. Build once with that version, or \
              change {PREFIX}{version} to {PREFIX}{VERSION} in {file}"
         );
     }
+    if stands_in {
+        tracing::warn!(
+            "{file} pins the SDK of davit {version}, which is not here, so that of {VERSION} takes its place. Change \
+             {PREFIX}{version} to {PREFIX}{VERSION} in {file}, so that everybody builds with the same one"
+        );
+    }
+    if version == VERSION || stands_in {
+        unpack(language, &dir.join(HOME), &folder).with_context(|| format!("cannot write {}", folder.display()))?;
+    }
     Ok(Some(folder))
+}
+
+/// Whether code that was written against the SDK `pinned` builds with the SDK `carried`.
+fn can_replace(carried: &str, pinned: &str) -> bool {
+    let first_release = Version::new(0, 1, 0);
+    match (Version::parse(carried), Version::parse(pinned)) {
+        (Ok(carried), Ok(pinned)) => (first_release..=carried).contains(&pinned),
+        _ => false,
+    }
 }
 
 fn pinned_version(dependencies: &str) -> Option<&str> {
@@ -144,6 +163,12 @@ mod tests {
             assert_eq!(pinned_version(text), Some("1.2.0"), "{text}");
         }
         assert_eq!(pinned_version("davit-sdk = { path = \"sdk\" } # .davit/sdk-1.2.0"), None);
+    }
+
+    #[test]
+    fn an_sdk_stands_in_for_earlier_releases_only() {
+        assert!(can_replace("0.1.1", "0.1.0") && can_replace("0.10.0", "0.9.3"));
+        assert!(!can_replace("0.1.1", "0.1.2") && !can_replace("0.1.1", "0.0.9") && !can_replace("0.1.1", "mine"));
     }
 
     #[test]
