@@ -73,6 +73,7 @@ fn it_passes_a_sound_installation_and_names_the_mend_for_each_fault() {
         ("webhooks", &["has changed"]),
         ("webhooks", &["Argo CD will not delete"]),
         ("webhooks", &["bring back a dead host"]),
+        ("webhooks", &["reviews of authentication.k8s.io", "1.37"]),
         ("reachability", &["no endpoints", "replica of the host is ready"]),
         ("plugins", &["no-privileged", "WebhooksUnreachable"]),
         ("pull-secrets", &["absent"]),
@@ -133,12 +134,16 @@ fn break_the_cluster(cluster: &Cluster) {
 }
 
 fn break_the_webhooks(cluster: &Cluster) {
-    let everything = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["DELETE"]}]);
+    let rules = json!([
+        {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["DELETE"]},
+        {"apiGroups": ["authentication.k8s.io"], "apiVersions": ["v1"], "resources": ["selfsubjectreviews"],
+         "operations": ["CREATE"]},
+    ]);
     cluster.objects(VALIDATING, "").patch(
         "davit",
         json!([
             {"op": "replace", "path": "/metadata/annotations", "value": {"argocd.argoproj.io/tracking-id": "davit"}},
-            {"op": "replace", "path": "/webhooks/0/rules", "value": everything},
+            {"op": "replace", "path": "/webhooks/0/rules", "value": rules},
         ]),
     );
 }

@@ -33,6 +33,7 @@ pub async fn entries(site: &Site) -> Findings {
             (Some(configuration), Some(_)) => {
                 findings.extend(other_writers(site, &shown, &configuration).await?);
                 findings.extend(items(&configuration["webhooks"]).filter_map(wildcard));
+                findings.extend(items(&configuration["webhooks"]).filter_map(on_reviews));
             }
             (None, Some(_)) => findings.push(Finding::problem(
                 format!("{shown} is missing, so its hooks are never called."),
@@ -94,6 +95,19 @@ fn wildcard(entry: &Value) -> Option<Finding> {
             "Upgrade the host, which then spares those requests.",
         )
     })
+}
+
+/// A policy on these reviews would stop being enforced at a cluster's upgrade, and nothing else would show it.
+fn on_reviews(entry: &Value) -> Option<Finding> {
+    let mut groups = items(&entry["rules"]).flat_map(|rule| items(&rule["apiGroups"])).map(text);
+    let group = groups.find(|group| ["authentication.k8s.io", "authorization.k8s.io"].contains(group))?;
+    Some(Finding::warning(
+        format!(
+            "The hook {} is on the reviews of {group}, which webhooks do not see from Kubernetes 1.37 on.",
+            text(&entry["name"])
+        ),
+        "Enforce its policy with RBAC or an authorization webhook.",
+    ))
 }
 
 /// Checks that the API server can call the host, by sending a probe.
