@@ -48,6 +48,7 @@ pub(crate) fn code_config() -> wasmtime::Config {
 pub fn serve() -> wasmtime::Result<()> {
     // Serving comes first, for the processor and when memory runs out. Both are only hints.
     let _ = rustix::process::nice(10);
+    #[cfg(target_os = "linux")]
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
@@ -61,6 +62,7 @@ pub fn serve() -> wasmtime::Result<()> {
     Ok(std::io::stdout().write_all(&compiled)?)
 }
 
+/// Only Linux has this file, so elsewhere the compiler's memory has no bound.
 fn resident_bytes(process: u32) -> Option<u64> {
     let statm = std::fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
     Some(statm.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)

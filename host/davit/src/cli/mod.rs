@@ -11,7 +11,9 @@ use crate::author::{build, dev, eval, inspect, new, pull, push, replay, test};
 use crate::flags::logs;
 use crate::operate::{convert, diff, doctor, recordings, status, uninstall};
 use crate::output::exit_code;
-use crate::serve::{agent, run};
+#[cfg(target_os = "linux")]
+use crate::serve::agent;
+use crate::serve::run;
 
 /// Runs Kubernetes controllers and admission hooks as sandboxed WebAssembly plugins
 #[derive(clap::Parser)]
@@ -26,6 +28,7 @@ pub struct Cli {
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(Box<run::Args>),
+    #[cfg(target_os = "linux")]
     Agent(Box<agent::Args>),
     New(new::Args),
     Build(build::Args),
@@ -76,6 +79,7 @@ impl Command {
             Self::Uninstall(args) => return uninstall::run(args).await,
 
             Self::Run(args) => run::run(*args).await?,
+            #[cfg(target_os = "linux")]
             Self::Agent(args) => Box::pin(agent::run(*args)).await?,
             Self::New(args) => new::run(&args)?,
             Self::Build(args) => build::run(&args)?,

@@ -53,7 +53,7 @@ pub struct SandboxArgs {
     /// The time for compiling one module
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::timeout)]
     compile_timeout: Duration,
-    /// The memory for compiling one module
+    /// The memory for compiling one module. Only Linux enforces it
     #[arg(long, value_name = "SIZE", default_value = "2Gi", value_parser = values::size)]
     compile_memory: u64,
 }
