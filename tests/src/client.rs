@@ -71,6 +71,11 @@ impl Client {
         Objects::new(self.clone(), api_version, short_kind, format!("{root}{scope}/{plural}"))
     }
 
+    /// Whether the API server is of this minor version of Kubernetes, or a later one.
+    pub fn is_at_least(&self, minor: u32) -> bool {
+        self.request("GET", "/version", None).json()["minor"].as_str().unwrap().parse::<u32>().unwrap() >= minor
+    }
+
     fn discover(&self, root: &str, kind: &str) -> Option<(String, bool)> {
         let list = self.request("GET", root, None).json();
         list["resources"].as_array()?.iter().find_map(|resource| {

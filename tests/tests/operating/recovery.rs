@@ -22,14 +22,17 @@ fn assert_spared(cluster: &Cluster) {
     let parent = json!({"spec": {"parentRef": {"resource": "services", "namespace": "default", "name": "a"}}});
     let level = json!({"spec": {"priorityLevelConfiguration": {"name": "exempt"}}});
     let api = json!({"spec": {"group": "a.example", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}});
-    for (kind, name, object) in [
-        ("networking.k8s.io/v1/IPAddress", "10.78.9.9", parent),
-        ("networking.k8s.io/v1/ServiceCIDR", "more", json!({"spec": {"cidrs": ["10.80.0.0/24"]}})),
+    let mut spared = vec![
         ("storage.k8s.io/v1/CSINode", "node", json!({"spec": {"drivers": []}})),
         ("flowcontrol.apiserver.k8s.io/v1/FlowSchema", "flow", level),
         ("apiregistration.k8s.io/v1/APIService", "v1.a.example", api),
         (ROLE, "system:more", json!({})),
-    ] {
+    ];
+    if cluster.is_at_least(33) {
+        spared.push(("networking.k8s.io/v1/IPAddress", "10.78.9.9", parent));
+        spared.push(("networking.k8s.io/v1/ServiceCIDR", "more", json!({"spec": {"cidrs": ["10.80.0.0/24"]}})));
+    }
+    for (kind, name, object) in spared {
         assert_eq!(attempt(cluster, kind, name, object), 201, "{kind}");
     }
     let requests = cluster.objects("certificates.k8s.io/v1/CertificateSigningRequest", "");

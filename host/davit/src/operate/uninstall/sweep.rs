@@ -225,10 +225,18 @@ fn is_named_as_ours(object: &DynamicObject) -> bool {
     object.name_any().strip_prefix(NAME).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }
 
+/// Kubernetes 1.30 leaves `items` out of an empty list of admission policies, which kube's own type refuses.
+#[derive(serde::Deserialize)]
+struct List {
+    items: Option<Vec<DynamicObject>>,
+}
+
 /// A kind that is not served has no objects.
 async fn list(objects: &Api<DynamicObject>, selector: &str) -> kube::Result<Vec<DynamicObject>> {
-    match objects.list(&ListParams::default().labels(selector)).await {
+    let request = kube::core::Request::new(objects.resource_url()).list(&ListParams::default().labels(selector));
+    let client = objects.clone().into_client();
+    match client.request::<List>(request.map_err(kube::Error::BuildRequest)?).await {
         Err(error) if has_code(&error, 404) => Ok(Vec::new()),
-        outcome => Ok(outcome?.items),
+        outcome => Ok(outcome?.items.unwrap_or_default()),
     }
 }
