@@ -54,7 +54,7 @@ impl ApiError {
         let detail = |name| json::member(json::member(body, "details")?, name);
         Self {
             code,
-            message: abridged(message.trim()),
+            message: abridged(&without_addresses(message.trim())),
             names_object: detail("name").is_some(),
             retry_after: detail("retryAfterSeconds").and_then(|seconds| parse_delay(&json::text(seconds))),
             unsent: None,
@@ -94,6 +94,18 @@ impl From<kube::Error> for ApiError {
             other => Self::new(0, root_cause(&other)),
         }
     }
+}
+
+/// Kubernetes 1.30 quotes a value with its pointers, as in `(*int64)(0xc00b011430)`. Those differ in each answer, which
+/// would make one failure look like ever new ones.
+fn without_addresses(message: &str) -> String {
+    let mut parts = message.split(")(0x");
+    let mut steady = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        steady.push_str(")(…");
+        steady.push_str(part.trim_start_matches(|digit: char| digit.is_ascii_hexdigit()));
+    }
+    steady
 }
 
 /// A refusal quotes the whole value before it gives the cause, so a long one loses its middle.
@@ -177,5 +189,20 @@ impl Request {
     /// Asks for another form of the reply.
     pub fn accepting(self, accept: &'static str) -> Self {
         Self { accept, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_reads_the_same_wherever_the_server_held_the_value() {
+        let refusal = |address: &str| {
+            let message = format!("Grace:(*int64)({address}), Mode:0x1a4, OS:(*core.PodOS)(nil): field is immutable");
+            ApiError::from_status(422, serde_json::json!({"message": message}).to_string().as_bytes())
+        };
+        assert_eq!(refusal("0xc00b011430"), refusal("0xc006ab1170"));
+        assert_eq!(refusal("0xc0").message, "Grace:(*int64)(…), Mode:0x1a4, OS:(*core.PodOS)(nil): field is immutable");
     }
 }
