@@ -5,8 +5,8 @@ use davit_tests::{Cluster, ClusterOptions, Host, Request, Value, eventually, eve
 use crate::{read, reader, rule};
 
 /// Fills the caches of many ConfigMaps and of a Secret, and gives what the host asked about the ConfigMaps.
-fn requests_to_fill(api_server_flag: &str) -> Vec<Request> {
-    let api_server_flags = vec![api_server_flag.to_owned()];
+fn requests_to_fill(flags: &[&str]) -> Vec<Request> {
+    let api_server_flags = flags.iter().map(ToString::to_string).collect();
     let cluster = Cluster::start_with(ClusterOptions { api_server_flags, without_crds: true, ..Default::default() });
     let maps = cluster.objects("v1/ConfigMap", "default");
     for number in 0..30 {
@@ -37,13 +37,13 @@ fn counts(requests: &[Request]) -> [usize; 2] {
 /// The server's own cache streams only on an etcd that is later than the tests'. Without that cache, any etcd will do.
 #[test]
 fn a_server_that_streams_is_asked_for_no_page() {
-    let requests = requests_to_fill("--watch-cache=false");
+    let requests = requests_to_fill(&["--feature-gates=WatchList=true", "--watch-cache=false"]);
     assert_eq!(counts(&requests), [1, 0], "{requests:#?}");
 }
 
 #[test]
 fn a_server_that_does_not_stream_is_listed_by_pages() {
-    let requests = requests_to_fill("--feature-gates=WatchList=false");
+    let requests = requests_to_fill(&["--feature-gates=WatchList=false"]);
     assert_eq!(counts(&requests), [1, 2], "{requests:#?}");
 }
 

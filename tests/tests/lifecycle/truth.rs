@@ -79,8 +79,16 @@ fn a_watch_that_stops_working_shows_in_the_status_the_metric_and_the_log() {
 
     let dead = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": format!("https://127.0.0.1:{}/", free_port())}});
     cluster.apply(widgets(json!({"strategy": "Webhook", "webhook": dead})));
-    let said = await_state("WatchFailed", 0.0);
-    assert!(said.contains("Widget") && said.contains("conversion"), "{said}");
+    let names_the_cause = || {
+        let said = await_state("WatchFailed", 0.0);
+        if said.contains("Widget") && said.contains("conversion") { Ok(()) } else { Err(said) }
+    };
+    // Kubernetes 1.30 leaves the watch unanswered for its whole term, so there the cause follows the failure.
+    if cluster.is_at_least(31) {
+        names_the_cause().unwrap()
+    } else {
+        eventually("the cause is named", names_the_cause)
+    }
     host.await_log("conversion");
     cluster.apply(widgets(json!({"strategy": "None"})));
     await_state("Serving", 1.0);

@@ -222,12 +222,7 @@ impl Watcher {
             429 => return true,
             _ => {}
         }
-        // A list of one name is cheap, and tells the server's present resource version.
-        let mut scope = self.scope.clone();
-        if info.namespaced {
-            scope.namespace.get_or_insert_with(|| "default".to_owned());
-        }
-        scope.field_selector.get_or_insert_with(|| field_equals("metadata.name", "davit"));
+        let scope = self.scope_to_probe(info, error);
         // A server that cannot be reached may be having its etcd restored, and be past this version again by the time
         // that it answers.
         let Ok(list) =
@@ -239,5 +234,19 @@ impl Watcher {
             (Ok(ours), Ok(servers)) => ours <= servers,
             _ => false,
         }
+    }
+
+    /// What to list one object of. That is cheap, and tells the server's present resource version.
+    fn scope_to_probe(&self, info: &KindInfo, error: &ApiError) -> Scope {
+        // Kubernetes 1.30 answers a watch so, with no cause, if it cannot convert the objects. Reading any one tells why.
+        if error.code == 503 {
+            return Scope { namespace: self.scope.namespace.clone(), ..Scope::default() };
+        }
+        let mut scope = self.scope.clone();
+        if info.namespaced {
+            scope.namespace.get_or_insert_with(|| "default".to_owned());
+        }
+        scope.field_selector.get_or_insert_with(|| field_equals("metadata.name", "davit"));
+        scope
     }
 }
