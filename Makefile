@@ -12,6 +12,7 @@ BUILT_DAVIT := $(if $(filter file,$(origin DAVIT)),build)
 GUEST_RUST := PATH="$(DAVIT_DEV_CACHE)/rust/bin:$$PATH" CARGO_TARGET_DIR="$(or $(GUEST_TARGET_DIR),$(TARGET_DIR)/guests)"
 GUEST_DIRS := $(patsubst %/plugin.yaml,%,$(wildcard guests/*/plugin.yaml guests/examples/*/plugin.yaml))
 GUESTS ?= $(notdir $(GUEST_DIRS))
+GUESTS_OUT := dist/guests
 
 SHELL := bash
 .NOTPARALLEL:
@@ -33,8 +34,8 @@ build: setup-build ## Build the program for development
 guests: $(BUILT_DAVIT) $(addprefix guest-,$(GUESTS)) ## Build the guests into dist/guests
 
 guest-%: setup-build
-	@mkdir -p dist/guests
-	@$(GUEST_RUST) $(DAVIT) build $(or $(filter %/$*,$(GUEST_DIRS)),$(error no guest is named $*)) --out dist/guests/$*.wasm
+	@mkdir -p $(GUESTS_OUT)
+	@$(GUEST_RUST) $(DAVIT) build $(or $(filter %/$*,$(GUEST_DIRS)),$(error no guest is named $*)) --out $(GUESTS_OUT)/$*.wasm
 
 # The guests of the host's own tests, which are never shipped.
 .PHONY: puppet
@@ -58,6 +59,17 @@ dist: setup-build ## Build dist/davit, dist/guests and the release archive
 	install -D $(RELEASE_DAVIT) dist/davit
 	@scripts/package dist/davit dist/guests dist
 
+# REGISTRY, SIGNING_KEY, PLAIN_HTTP and TAG reach the scripts as variables of the environment.
+.PHONY: release
+BUILT := $(TARGET_DIR)/releases/built
+release: ## Build, sign and publish this tag; needs REGISTRY and SIGNING_KEY
+	@scripts/release/check
+	@scripts/setup build release publish
+	rm -rf $(BUILT)
+	scripts/release/compile $(BUILT)
+	@$(MAKE) --no-print-directory guests DAVIT=$(BUILT)/x86_64/davit GUESTS_OUT=$(BUILT)/guests
+	scripts/release/publish $(BUILT) dist/release
+
 .PHONY: image manifests
 IMAGE ?= localhost/davit:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 image: dist ## Build the container image, named IMAGE
@@ -76,12 +88,14 @@ setup-docs:
 book: setup-docs ## Build the manual as a site, in dist/book
 	mdbook build
 
-demo: guests ## Show the bundled features on a local control plane
-	@scripts/setup cluster
-	@DAVIT=$(DAVIT) $(dir $(DAVIT))local-cluster demo/run $(SCENES)
+demo: ## Show the bundled features on a local control plane
+	@scripts/setup build cluster
+	cargo build --locked --profile quick --bin local-cluster $(if $(BUILT_DAVIT),--workspace --bin davit,--package davit-tests)
+	@DAVIT=$(if $(BUILT_DAVIT),$(TARGET_DIR)/quick/davit,$(DAVIT)) $(TARGET_DIR)/quick/local-cluster demo/run $(SCENES)
 
-test: setup guests puppet policies test-guests test-go-sdk ## Run the tests
+test: setup guests puppet policies test-guests test-go-sdk setup-oldest ## Run the tests
 	cargo test --locked --workspace --no-fail-fast
+	$(ON_OLDEST) cargo test --locked --workspace --test operating -- uninstall::
 
 test-guests: guests
 	$(GUEST_RUST) cargo test --locked --workspace --manifest-path guests/Cargo.toml
@@ -89,8 +103,16 @@ test-guests: guests
 	  $(DAVIT) test dist/guests/$${guest##*/}.wasm $$guest/tests; \
 	done
 
+.PHONY: setup-oldest test-oldest
+ON_OLDEST := DAVIT_TEST_KUBERNETES=$(DAVIT_DEV_CACHE)/oldest/bin
+setup-oldest:
+	@scripts/setup oldest
+
+test-oldest: setup setup-oldest setup-languages guests puppet policies ## Run the tests against the oldest Kubernetes that is supported
+	$(ON_OLDEST) cargo test --locked --workspace --no-fail-fast
+
 test-long: setup setup-languages guests puppet policies ## Run the tests that take too long for CI
-	@scripts/setup long
+	@scripts/setup long previous
 	cargo test --locked --workspace --no-fail-fast -- --ignored
 
 # ROWS names the benchmarks to run; without it, all. Only what they need is built.
@@ -109,7 +131,7 @@ bench: setup $(if $(call needs,languages isolation websites plugins memory large
 	cargo build --locked --workspace
 	BENCH_DAVIT=$(CURDIR)/dist/davit cargo test --locked --workspace --bench bench -- $(ROWS)
 
-lint: lint-shell lint-docs lint-dependencies lint-chart lint-guests lint-host lint-libraries lint-languages ## Check formatting and run the linters
+lint: lint-shell lint-workflow lint-docs lint-dependencies lint-chart lint-guests lint-host lint-libraries lint-languages ## Check formatting and run the linters
 
 lint-host: setup-build
 	cargo fmt --all --check
@@ -138,6 +160,24 @@ test-go-sdk: setup-languages
 lint-dependencies: setup
 	cargo deny --locked --workspace check licenses bans sources
 	cargo deny --locked --workspace --manifest-path guests/Cargo.toml check --config deny.toml licenses bans sources
+
+# These two are not part of `lint`: the first needs the network, and the second compiles every dependency again.
+.PHONY: lint-advisories lint-macos lint-workflow
+lint-advisories: setup-build ## Check the dependencies for security advisories
+	@scripts/setup deny
+	cargo deny --locked --workspace check advisories
+	cargo deny --locked --workspace --manifest-path guests/Cargo.toml check --config deny.toml advisories
+
+# From macOS 10.15 on, mimalloc includes a header that only Apple's SDK has.
+lint-macos: ## Check that the program compiles for macOS
+	@scripts/setup macos
+	PATH="$(DAVIT_DEV_CACHE)/macos/bin:$$PATH" CARGO_TARGET_DIR=$(TARGET_DIR)/macos AR_aarch64_apple_darwin="zig ar" \
+	  CC_aarch64_apple_darwin="zig cc -target aarch64-macos" CRATE_CC_NO_DEFAULTS=1 \
+	  CFLAGS_aarch64_apple_darwin=-DMAC_OS_X_VERSION_MIN_REQUIRED=101400 \
+	  cargo clippy --locked --target aarch64-apple-darwin -- -D warnings
+
+lint-workflow: setup
+	actionlint
 
 lint-shell: setup
 	git grep -lE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs shellcheck --external-sources

@@ -36,7 +36,7 @@ spec:
 YAML
 # shellcheck disable=SC2154 # demo/run sets these
 "$DAVIT" agent --kubeconfig "$KUBECONFIG" --node-name this-machine --plugin "$work/agent.yaml" \
-  --bundled-dir dist/guests --cache-dir "$work/compiled" --state-dir "$work/agent" --admin "127.0.0.1:$admin_port" \
+  --bundled-dir "$guests" --cache-dir "$work/compiled" --state-dir "$work/agent" --admin "127.0.0.1:$admin_port" \
   >"$work/davit.log" 2>&1 &
 # shellcheck disable=SC2034 # demo/run stops it
 host=$!

@@ -1,5 +1,5 @@
 image:
-  # No image is published: build and push your own with `make image`.
+  # A released chart names the image of its release here.
   repository: localhost/davit
   # Defaults to the chart's appVersion.
   tag: ""

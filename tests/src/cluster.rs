@@ -218,7 +218,7 @@ impl Cluster {
     }
 }
 
-fn crd_files() -> Vec<PathBuf> {
+pub(crate) fn crd_files() -> Vec<PathBuf> {
     let folder = env::var_os("DAVIT_TEST_CRDS").map_or_else(|| repository("tests/crds"), PathBuf::from);
     let entries = fs::read_dir(&folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
     entries

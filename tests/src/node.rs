@@ -8,7 +8,10 @@ use std::{fs, thread};
 
 use serde_json::Value;
 
-use crate::{Client, Host, Run, davit_path, eventually, http, repository, scratch, skip, tool, tool_path};
+use crate::cluster::crd_files;
+use crate::{
+    Client, Host, Request, Run, audit, davit_path, eventually, http, repository, scratch, skip, tool, tool_path,
+};
 
 /// Takes the node down at the end of its input, which comes on drop or when this program ends.
 const JANITOR: &str = r#"trap '' INT TERM HUP; read -r _; "$0" down "$1" && rm -rf "$1""#;
@@ -32,8 +35,18 @@ impl Node {
     /// Has a shell, `sleep`, `cat`, `ls` and `nc`, and sleeps by default.
     pub const BUSYBOX: &str = "localhost/busybox:1";
 
+    /// The node's own address, which its pods can reach.
+    pub const ADDRESS: &str = "10.77.0.1";
+
     /// Starts it with the chart's default image. Where it cannot run, this says so and gives none.
     pub fn start() -> Option<Self> {
+        let node = Self::start_empty()?;
+        node.load_image(env!("CARGO_PKG_VERSION"), &repository("dist/guests"));
+        Some(node)
+    }
+
+    /// The same with no image of Davit.
+    pub fn start_empty() -> Option<Self> {
         static ONLY_ONE: Mutex<()> = Mutex::new(());
         if let Some(need) = unmet_need() {
             skip(&format!("needs {need} to run a real node"));
@@ -47,7 +60,6 @@ impl Node {
         let node =
             Self { admin: Client::new(http, "http://localhost".into(), None), dir, janitor, _only_one: only_one };
         tool("bash").arg(script).arg("up").arg(&node.dir).succeeds();
-        node.load_image(env!("CARGO_PKG_VERSION"), &repository("dist/guests"));
         Some(node)
     }
 
@@ -121,6 +133,19 @@ impl Node {
                 && ["replicas", "updatedReplicas", "availableReplicas"].into_iter().all(is_wanted);
             if is_done { Ok(()) } else { Err(status.to_string()) }
         });
+    }
+
+    /// The write requests of the host and the agent, oldest first, but for dry runs and the Lease.
+    pub fn host_writes(&self) -> Vec<Request> {
+        let requests = audit::read(&self.dir.join("audit.log"));
+        requests.into_iter().filter(|request| request.is_write() && request.resource != "leases").collect()
+    }
+
+    /// Installs the CRDs that a [`crate::Cluster`] starts with.
+    pub fn apply_test_crds(&self) {
+        for file in crd_files() {
+            self.apply_file(file);
+        }
     }
 
     fn describe(&self) {

@@ -17,6 +17,11 @@ pub(crate) fn build_dir() -> PathBuf {
     if folder.ends_with("deps") { folder.parent().unwrap() } else { folder }.to_owned()
 }
 
+/// Cargo's target folder.
+pub fn target_dir() -> PathBuf {
+    build_dir().parent().unwrap().to_owned()
+}
+
 pub fn davit_path() -> PathBuf {
     let path = build_dir().join("davit");
     assert!(path.is_file(), "{} is missing: run `make build`", path.display());
@@ -38,9 +43,17 @@ pub fn dev_cache() -> PathBuf {
     })
 }
 
-/// `PATH`, with the tools of the set-up script in front.
+/// The source of release 0.1.0, with its program and guests in `dist`.
+pub fn previous_release() -> PathBuf {
+    let path = dev_cache().join("davit-0.1.0");
+    assert!(path.join("dist/davit").is_file(), "{} is not built: run `scripts/setup previous`", path.display());
+    path
+}
+
+/// `PATH`, with the tools of the set-up script in front, and any other version of Kubernetes in front of those.
 pub(crate) fn search_path() -> Vec<PathBuf> {
-    let mut folders = vec![dev_cache().join("tools/bin")];
+    let mut folders: Vec<_> = env::var_os("DAVIT_TEST_KUBERNETES").map(PathBuf::from).into_iter().collect();
+    folders.push(dev_cache().join("tools/bin"));
     folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
     folders
 }

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use davit_tests::{Run, davit_path, guest, repository, scratch, tool};
+use davit_tests::{
+    Run, commit_working_tree, davit_path, guest, repository, scratch, target_dir, tool, with_toolchains,
+};
 
 const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: shop}, \
                    spec: {containers: [{name: main, securityContext: {privileged: true}}]}}";
@@ -38,10 +40,6 @@ fn assert_works(program: &Path, module: &str) {
         }
         tool("diff").args(["-r", &installed, &built]).current_dir(home.path()).succeeds();
     }
-}
-
-fn target_dir() -> PathBuf {
-    davit_path().ancestors().nth(2).unwrap().to_owned()
 }
 
 /// An empty folder whose path is the same in every run, so that Cargo replaces its last output for it.
@@ -90,6 +88,12 @@ fn from_the_release_archive() {
     );
 }
 
+/// This script is all that the workflow runs on macOS.
+#[test]
+fn the_authoring_smoke_test_passes() {
+    with_toolchains(tool("bash"), &[]).arg(repository("tests/authoring-smoke")).succeeds();
+}
+
 #[test]
 fn from_the_packaged_crates() {
     let folder = steady_folder("crates");
@@ -124,23 +128,10 @@ fn from_the_packaged_crates() {
 #[test]
 fn from_a_git_url() {
     let folder = steady_folder("git");
-    // A commit of the working tree, so that the test sees changes that are not committed yet.
-    let git = |arguments: &[&str]| {
-        let mut command = tool("git");
-        command.args(["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgSign=false"]);
-        command
-            .env("GIT_DIR", folder.join("source.git"))
-            .env("GIT_WORK_TREE", repository(""))
-            .current_dir(repository(""));
-        command.envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")));
-        command.args(arguments).succeeds()
-    };
-    git(&["init", "--quiet"]);
-    git(&["add", "--all"]);
-    git(&["commit", "--quiet", "--no-verify", "--message=The working tree"]);
+    let commit = commit_working_tree(&folder.join("source.git"));
     // Cargo takes a git checkout never to change, and would reuse another commit's crates. It keeps those apart by the
     // path of this wrapper, which does nothing.
-    let wrapper = folder.join(git(&["rev-parse", "HEAD"]).trim()).join("env");
+    let wrapper = folder.join(commit).join("env");
     fs::create_dir(wrapper.parent().unwrap()).unwrap();
     std::os::unix::fs::symlink("/usr/bin/env", &wrapper).unwrap();
     let mut cargo = cargo(&folder);

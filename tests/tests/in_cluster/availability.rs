@@ -8,15 +8,11 @@ use davit_tests::{Node, Run, Value, documents, eventually, eventually_eq, guest,
 
 use crate::load::Load;
 use crate::registry::{self, NodeRegistry};
-use crate::{CRD, NAMESPACE, PLUGIN, VALIDATING, await_guard, await_plugin, own_pods, scale_host, take_host_down};
+use crate::{
+    CRD, NAMESPACE, PLUGIN, VALIDATING, await_guard, await_plugin, own_pods, scale_host, take_host_down, website_rules,
+};
 
 fn values(tag: &str, guard_module: &str) -> Value {
-    let website_rules = json!([
-        {"apiGroups": ["examples.davit.dev"], "resources": ["websites", "websites/status", "websites/finalizers"],
-         "verbs": ["get", "list", "watch", "patch", "update"]},
-        {"apiGroups": ["", "apps"], "resources": ["services", "deployments"],
-         "verbs": ["get", "list", "watch", "create", "patch", "delete"]},
-    ]);
     let resources = ["pods", "pods/ephemeralcontainers"];
     let pods = json!({"apiGroups": [""], "resources": resources, "operations": ["CREATE", "UPDATE"]});
     json!({
@@ -26,7 +22,7 @@ fn values(tag: &str, guard_module: &str) -> Value {
         "plugins": {
             "remote": {"enabled": true, "module": registry::module(), "grants": {"admission": [pods]}},
             "guard": {"enabled": true, "module": guard_module},
-            "website": {"enabled": true, "module": "bundled:website", "rules": website_rules},
+            "website": {"enabled": true, "module": "bundled:website", "rules": website_rules()},
         },
     })
 }

@@ -6,7 +6,9 @@ mod availability;
 mod load;
 mod platforms;
 mod registry;
+mod release;
 mod removal;
+mod upgrade;
 
 use davit_tests::{Client, Host, Node, Objects, Reply, Value, eventually, eventually_eq, json};
 
@@ -15,6 +17,16 @@ const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
 const PLUGIN: &str = "davit.dev/v1alpha1/Plugin";
 const VALIDATING: &str = "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration";
 const MUTATING: &str = "admissionregistration.k8s.io/v1/MutatingWebhookConfiguration";
+
+/// The RBAC rules that the example `website` needs.
+fn website_rules() -> Value {
+    json!([
+        {"apiGroups": ["examples.davit.dev"], "resources": ["websites", "websites/status", "websites/finalizers"],
+         "verbs": ["get", "list", "watch", "patch", "update"]},
+        {"apiGroups": ["", "apps"], "resources": ["services", "deployments"],
+         "verbs": ["get", "list", "watch", "create", "patch", "delete"]},
+    ])
+}
 
 /// Asks for a pod in `default`, through all of admission, without making it.
 fn try_pod(client: &Client, privileged: bool) -> Result<Value, Reply> {

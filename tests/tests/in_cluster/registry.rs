@@ -22,14 +22,20 @@ pub struct NodeRegistry<'a> {
 impl<'a> NodeRegistry<'a> {
     /// Starts it with this file as [`module`].
     pub fn serving(node: &'a Node, file: &Path) -> Self {
+        let registry = Self::start(node, ADDRESS, None);
+        node.davit().args(["push", "--plain-http", ADDRESS]).arg(file).arg(module()).succeeds();
+        registry
+    }
+
+    /// Serves another registry's storage folder on this address, or an empty one.
+    pub fn start(node: &'a Node, address: &str, storage: Option<&Path>) -> Self {
         let dir = scratch();
-        let storage = json!({"filesystem": {"rootdirectory": dir.path()}});
+        let storage = json!({"filesystem": {"rootdirectory": storage.unwrap_or(dir.path())}});
         let config = dir.path().join("config.yaml");
-        fs::write(&config, json!({"version": "0.1", "storage": storage, "http": {"addr": ADDRESS}}).to_string())
+        fs::write(&config, json!({"version": "0.1", "storage": storage, "http": {"addr": address}}).to_string())
             .unwrap();
         let process = Process::spawn(node.tool("docker-registry").arg("serve").arg(config));
         process.await_log("listening on");
-        node.davit().args(["push", "--plain-http", ADDRESS]).arg(file).arg(module()).succeeds();
         Self { node, _process: process, _dir: dir }
     }
 

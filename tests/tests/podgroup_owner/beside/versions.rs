@@ -1,6 +1,6 @@
 //! Beside an older Volcano, and after an older release of the plugin.
 
-use davit_tests::{Host, RealVolcano, VolcanoOptions, eventually, eventually_eq, json, upstream};
+use davit_tests::{Host, RealVolcano, VolcanoOptions, eventually, eventually_eq, json, previous_release};
 
 use super::rollouts::{start_web, with_image};
 use super::stage::{Installation, template};
@@ -36,7 +36,7 @@ fn an_upgrade_keeps_the_groups_of_release_0_1_and_frees_a_cluster_that_it_blocke
         let mut stage = installation.stage(true);
         let mut plugin = scoped_plugin(&stage.namespace, json!({}));
         plugin["spec"]["module"] =
-            format!("file://{}/podgroup-owner.wasm", upstream("davit", "0.1.0").display()).into();
+            format!("file://{}/dist/guests/podgroup-owner.wasm", previous_release().display()).into();
         stage.host = Some(Host::on(stage.cluster).plugin(plugin).start());
         stage.await_linking(true);
         let queue = stage.queue("a", "8");
