@@ -177,7 +177,7 @@ lint-macos: ## Check that the program compiles for macOS
 	  cargo clippy --locked --target aarch64-apple-darwin -- -D warnings
 
 lint-workflow: setup
-	actionlint
+	actionlint .github/workflows/*.yaml
 
 lint-shell: setup
 	git grep -lE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs shellcheck --external-sources

@@ -113,11 +113,13 @@ impl Watcher {
             if error.code == 0 {
                 self.cluster.reconnect();
             }
-            if !self.may_resume(info, resume_from.as_deref(), &error).await {
+            let may_resume = self.may_resume(info, resume_from.as_deref(), &error).await;
+            if may_resume != Ok(true) {
                 resume_from = None;
             }
-            if self.store.interrupted(&error.message) {
-                tracing::warn!(kind = %info.kind, "the watch keeps failing, so changes are not seen: {error}");
+            let cause = may_resume.as_ref().err().unwrap_or(&error);
+            if self.store.interrupted(&cause.message) {
+                tracing::warn!(kind = %info.kind, "the watch keeps failing, so changes are not seen: {cause}");
             }
             tracing::debug!(kind = %info.kind, "the watch was interrupted: {error}");
             self.wait_as_asked(&error).await;
@@ -214,26 +216,23 @@ impl Watcher {
     }
 
     /// Whether a watch that broke off with this error can go on from where it was, with nothing missed.
-    async fn may_resume(&self, info: &KindInfo, version: Option<&str>, error: &ApiError) -> bool {
-        let Some(version) = version else { return false };
+    /// It fails if the server refuses a list too, which says more of the cause.
+    async fn may_resume(&self, info: &KindInfo, version: Option<&str>, error: &ApiError) -> Result<bool, ApiError> {
+        let Some(version) = version else { return Ok(false) };
         match error.code {
-            410 => return false,
+            410 => return Ok(false),
             // A list would only add to the load.
-            429 => return true,
+            429 => return Ok(true),
             _ => {}
         }
-        let scope = self.scope_to_probe(info, error);
         // A server that cannot be reached may be having its etcd restored, and be past this version again by the time
         // that it answers.
-        let Ok(list) =
-            self.cluster.send(Cluster::list_request(info, &scope).with("limit", "1").accepting(METADATA_LIST)).await
-        else {
-            return false;
-        };
-        match (version.parse::<u64>(), version_of(&list).parse::<u64>()) {
+        let request = Cluster::list_request(info, &self.scope_to_probe(info, error));
+        let list = self.cluster.send(request.with("limit", "1").accepting(METADATA_LIST)).await?;
+        Ok(match (version.parse::<u64>(), version_of(&list).parse::<u64>()) {
             (Ok(ours), Ok(servers)) => ours <= servers,
             _ => false,
-        }
+        })
     }
 
     /// What to list one object of. That is cheap, and tells the server's present resource version.
