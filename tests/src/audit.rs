@@ -1,5 +1,6 @@
 //! The API server's own record of what it was asked.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
@@ -38,9 +39,15 @@ impl Request {
 }
 
 pub(crate) fn read(log: &Path) -> Vec<Request> {
-    // The last line may be half written.
     let log = fs::read_to_string(log).unwrap();
-    log.lines().filter_map(|line| parse(&serde_json::from_str(line).ok()?)).collect()
+    // The last line may be half written.
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    // Kubernetes 1.30 can log the start of one watch twice.
+    let mut seen = HashSet::new();
+    events
+        .filter(|event| seen.insert(format!("{} {}", event["auditID"], event["stage"])))
+        .filter_map(|event| parse(&event))
+        .collect()
 }
 
 fn parse(event: &Value) -> Option<Request> {
