@@ -85,9 +85,9 @@ fn a_watch_that_stops_working_shows_in_the_status_the_metric_and_the_log() {
     };
     // Kubernetes 1.30 leaves the watch unanswered for its whole term, so there the cause follows the failure.
     if cluster.is_at_least(31) {
-        names_the_cause().unwrap()
+        names_the_cause().unwrap();
     } else {
-        eventually("the cause is named", names_the_cause)
+        eventually("the cause is named", names_the_cause);
     }
     host.await_log("conversion");
     cluster.apply(widgets(json!({"strategy": "None"})));
