@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use davit_tests::{
-    Cluster, Process, Run, eventually, eventually_eq, free_port, http, json, repository, tool_path, within,
+    Cluster, Process, Run, bundled_plugin, eventually, eventually_eq, free_port, http, json, repository, tool_path,
+    within,
 };
 
-use super::{Release, VERSION, contents};
+use super::{Release, contents};
 use crate::{is_denied_by_hook, try_pod};
 
 /// The host starts itself to compile a module, so the kernel must know the emulator. From Linux 6.7, a user namespace
@@ -44,7 +45,11 @@ pub fn admit_and_reconcile(release: &Release) {
     // The registry is given by name, to show that the image's C library can look one up.
     fs::write(root.join("etc/hosts"), "127.0.0.1 registry.test\n").unwrap();
     let registry = release.registry.address().replace("127.0.0.1", "registry.test");
-    let place = release.place().replace("127.0.0.1", "registry.test");
+
+    let mut guard = bundled_plugin("no-privileged", json!({}));
+    let pinned = contents::references(release).into_iter().find(|reference| reference.contains("/no-privileged:"));
+    guard["spec"]["module"] = format!("oci://{}", pinned.unwrap().replace("127.0.0.1", "registry.test")).into();
+    fs::write(root.join("guard.json"), guard.to_string()).unwrap();
 
     let webhook = format!("127.0.0.1:{}", free_port());
     let admin = format!("127.0.0.1:{}", free_port());
@@ -54,10 +59,12 @@ pub fn admit_and_reconcile(release: &Release) {
     command.args(["run", "--kubeconfig=/kubeconfig", "--cache-dir=/cache", "--plain-http", &registry]);
     command.args(["--listen", &webhook, "--admin", &admin, "--webhook-url", &format!("https://{webhook}")]);
     // The emulator keeps a record for each page that the pool reserves.
-    command.args(["--max-instances=4", "--plugin=bundled:website"]);
-    command.arg(format!("--plugin=oci://{place}/plugins/no-privileged:{VERSION}"));
-    let _host = Process::spawn(command.env("NO_PROXY", "*"));
-    within(Duration::from_mins(10), "the host is ready", || http::get(&format!("http://{admin}/readyz")).is_success());
+    command.args(["--max-instances=4", "--plugin=/guard.json", "--plugin=/opt/davit/guests/website.wasm"]);
+    let host = Process::spawn(command.env("NO_PROXY", "*"));
+    within(Duration::from_mins(10), "the host is ready", || {
+        assert!(host.exit_status().is_none(), "the host has ended");
+        http::get(&format!("http://{admin}/readyz")).is_success()
+    });
 
     eventually("privileged pods are denied", || is_denied_by_hook(&try_pod(&cluster, true)));
     try_pod(&cluster, false).unwrap();
